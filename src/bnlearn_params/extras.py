@@ -1,0 +1,15 @@
+"""Imports of optional dependencies."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str, extra: str) -> Any:
+    """Import `module`, or say how to install the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, from the extra bnlearn-params[{extra}]. "
+            f'In a clone of the project, run: pip install ".[{extra}]"'
+        ) from error
