@@ -1,0 +1,1 @@
+"""The graph, its labels and the flat layout of its tables."""

@@ -1,0 +1,1 @@
+"""Immutable values: tables, networks, counts, priors and reports."""
