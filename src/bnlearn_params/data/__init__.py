@@ -1,0 +1,1 @@
+"""From users' tables to blocks of integer codes."""

@@ -1,0 +1,40 @@
+"""A path with reading options."""
+
+import codecs
+import os
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from bnlearn_params.errors import DataError, shown
+from bnlearn_params.files import PathLike
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A data file with reading options, accepted wherever data is.
+
+    `sep` is the separator of a text file, by default whichever of , ; tab and | fits the header.
+    `encoding` is its encoding. `na` lists gap markers beyond the usual ones. `sheet` is the name
+    or 0-based number of an Excel sheet.
+    """
+
+    path: PathLike
+    _: KW_ONLY
+    sep: str | None = None
+    encoding: str = "utf-8"
+    na: Any = ()
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise DataError(f"DataFile needs a path, not {shown(self.path)}.")
+        sep = self.sep
+        if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0'):
+            raise DataError(f"sep must be one character, such as ';', not {shown(sep)}.")
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise DataError(f"There is no encoding called {shown(self.encoding)}.") from None
+        several = isinstance(self.na, Iterable) and not isinstance(self.na, str)
+        object.__setattr__(self, "na", tuple(self.na) if several else (self.na,))

@@ -1,0 +1,162 @@
+"""Taking undeclared states from the data."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bnlearn_params import settings
+from bnlearn_params.data.encoding import is_gap
+from bnlearn_params.data.guard import tidy
+from bnlearn_params.data.raw import Column, RawBlock
+from bnlearn_params.errors import DataError, TooLargeError, listed, shown, warn
+from bnlearn_params.graph.labels import Label, as_number, exact_key, loose_key, plain
+from bnlearn_params.graph.structure import Structure
+
+_MANY_FRACTIONS = 10
+_MANY_NUMBERS = 50
+
+
+@dataclass
+class _Labels:
+    """One column's distinct labels, each with whether it is a cell of a text file.
+
+    `is_ordered` holds while every block has been a categorical with these same categories.
+    """
+
+    labels: dict[Hashable, tuple[Any, bool]]
+    is_ordered: bool
+
+    def __add__(self, other: "_Labels") -> "_Labels":
+        if not self.labels or not other.labels:
+            return self if self.labels else other
+        same = self.is_ordered and other.is_ordered and list(self.labels) == list(other.labels)
+        return _Labels(self.labels | other.labels, same)
+
+
+@dataclass
+class Sightings:
+    """The labels seen so far in the columns of undeclared nodes."""
+
+    structure: Structure
+    columns: dict[int, _Labels]
+    rows: int
+
+    def __add__(self, other: "Sightings") -> "Sightings":
+        columns = {v: labels + other.columns[v] for v, labels in self.columns.items()}
+        for v, column in columns.items():
+            if len(column.labels) > settings.table_cells // 10:
+                raise TooLargeError(
+                    f"The column {shown(self.structure.nodes[v])} has over "
+                    f"{settings.table_cells // 10:,} distinct values. Cut it into a few states."
+                )
+        return Sightings(self.structure, columns, self.rows + other.rows)
+
+    def declared(self) -> Structure:
+        """Return the structure with every node's states."""
+        if not self.rows and not all(column.labels for column in self.columns.values()):
+            raise DataError("The data has no rows.")
+        nodes = self.structure.nodes
+        states = {v: _states(nodes[v], column, self.rows) for v, column in self.columns.items()}
+        return self.structure._with_states(states)
+
+
+def sight(structure: Structure, raw: RawBlock) -> Sightings:
+    columns = {v: _seen(raw.columns[v], raw) for v in structure._undeclared()}
+    return Sightings(structure, columns, len(raw.index))
+
+
+def _seen(column: Column, raw: RawBlock) -> _Labels:
+    labels = {}
+    for label in map(plain, column.labels):
+        is_cell = raw.is_text and isinstance(label, str)
+        if not is_gap(tidy(str(label)) if is_cell else label, raw.extra_gaps):
+            labels[exact_key(label)] = label, is_cell
+    return _Labels(labels, column.is_categorical)
+
+
+def _written_number(label: Any) -> int | float | None:
+    """Return the number that a label is or plainly spells. "007" and "1.10" may be names."""
+    if isinstance(label, bool) or as_number(label) is None:
+        return None
+    for kind in (int, float):
+        with suppress(ValueError):
+            number: int | float = kind(str(label))
+            if str(number) == str(label):
+                return number
+    return None
+
+
+def _states(node: Label, column: _Labels, rows: int) -> list[Label]:
+    if not column.labels:
+        raise DataError(
+            f"The column {shown(node)} has only gaps, so its states are unknown. Declare them "
+            f"with Structure(..., states={{{shown(node)}: [...]}})."
+        )
+    spellings = [label for label, _ in column.labels.values()]
+    _warn_of_lookalikes(node, spellings)
+    if column.is_ordered:
+        return spellings
+    states = _distinct(list(column.labels.values()))
+    _warn_if_not_discrete(node, states, rows)
+    if all(as_number(state) is not None for state in states):
+        return sorted(states, key=lambda state: (as_number(state), str(state)))
+    try:
+        return sorted(states)  # type: ignore[type-var]
+    except TypeError:
+        return sorted(states, key=str)
+
+
+def _distinct(seen: list[tuple[Any, bool]]) -> list[Label]:
+    """Merge 1, 1.0 and "1", and True and "TRUE". Numbers in a text file become numbers."""
+    labels = [tidy(label) if is_cell else label for label, is_cell in seen]
+    numbers = [_written_number(label) for label in labels]
+    is_numeric = None not in numbers
+    is_whole = all(number is None or number % 1 == 0 for number in numbers)
+    truths = {loose_key(label): label for label in labels if isinstance(label, bool)}
+    states: dict[Hashable, Label] = {}
+    for label, number, (_, is_cell) in zip(labels, numbers, seen, strict=True):
+        if number is None:
+            label = truths.get(loose_key(label), label) if truths else label
+            states[exact_key(label)] = label
+        elif not isinstance(label, str) or (is_cell and is_numeric):
+            states[number] = int(number) if is_whole else float(number)
+        elif isinstance(known := states.setdefault(number, label), str):
+            states[number] = min(known, label, key=len)
+    return list(states.values())
+
+
+def _warn_of_lookalikes(node: Label, labels: list[Any]) -> None:
+    groups: dict[Hashable, list[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            groups.setdefault(loose_key(label), []).append(label)
+    for group in groups.values():
+        if len(group) > 1 and any(_written_number(label) is None for label in group):
+            warn(
+                f"The column {shown(node)} has labels that differ only in case, spaces or "
+                f"digits: {listed(sorted(group))}. They are separate states, except for spaces "
+                "around a file's cells. To merge them, declare the node's states."
+            )
+            return
+
+
+def _warn_if_not_discrete(node: Label, states: list[Label], rows: int) -> None:
+    count = len(states)
+    if count < _MANY_FRACTIONS:
+        return
+    numbers = [as_number(str(state).replace(",", ".")) for state in states[:1000]]
+    is_numeric = None not in numbers
+    has_fractions = any(number is not None and number != number.to_integral() for number in numbers)
+    if is_numeric and has_fractions:
+        kind = "continuous"
+    elif count == rows or count > max(rows / 2, 20):
+        kind = "like an identifier" + " or continuous" * is_numeric
+    elif is_numeric and count > _MANY_NUMBERS:
+        kind = "continuous"
+    else:
+        return
+    warn(
+        f"The column {shown(node)} looks {kind}: it has {count:,} distinct values in {rows:,} "
+        "rows, and each becomes a state. Bin it, as with pd.cut, or declare its states."
+    )
