@@ -1,0 +1,190 @@
+"""Vector arithmetic for the engine's kernels, written as LLVM vector instructions.
+
+A work buffer is an array of cells, and a cell holds one number for each row of a block: its
+lanes. The buffer's dtype tells the compiler how many lanes there are and whether they hold
+logarithms, so one kernel source serves lone rows, blocks, and rows that would underflow.
+Tensors are too small for auto-vectorised loops, whose set-up would cost more than their work.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, models, register_model
+
+_DOUBLE = ir.DoubleType()
+_INT32 = ir.IntType(32)
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    """The value of one cell, in registers."""
+
+    def __init__(self, width: int, is_log: bool) -> None:
+        self.width, self.is_log = width, is_log
+        super().__init__(f"Lanes({width}, {is_log})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.width))
+
+
+def _vector_of(work: Any) -> _Vector:
+    return _Vector(work.dtype.size // 8, "log" in work.dtype.fields)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Return the address of cell `args[1]` of the buffer `args[0]`, as a pointer to a lane."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    cell = context.cast(builder, args[1], signature.args[1], types.intp)
+    if config.BOUNDSCHECK:
+        cgutils.do_boundscheck(context, builder, cell, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [cell], inbounds=True), _DOUBLE.as_pointer())
+
+
+def _splat(builder: Any, scalar: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(_DOUBLE, width), ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, width), None))
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    kind = args[0].type
+    suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
+    function_type = ir.FunctionType(kind, [kind] * len(args))
+    function = cgutils.get_or_insert_function(
+        builder.module, function_type, f"llvm.{name}.{suffix}"
+    )
+    return builder.call(function, args)
+
+
+def _larger(builder: Any, x: Any, y: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
+def _times(builder: Any, vector: _Vector, x: Any, y: Any) -> Any:
+    return builder.fadd(x, y) if vector.is_log else builder.fmul(x, y)
+
+
+def _plus(builder: Any, vector: _Vector, x: Any, y: Any) -> Any:
+    if not vector.is_log:
+        return builder.fadd(x, y)
+    peak = _larger(builder, _larger(builder, x, y), _splat(builder, _DOUBLE(-1e300), vector.width))
+    terms = [_call(builder, "exp", builder.fsub(value, peak)) for value in (x, y)]
+    return builder.fadd(peak, _call(builder, "log", builder.fadd(*terms)))
+
+
+def _encoded(builder: Any, vector: _Vector, probability: Any) -> Any:
+    return _call(builder, "log", probability) if vector.is_log else probability
+
+
+@intrinsic
+def width(typing: Any, work: Any) -> Any:
+    """The number of lanes, as a constant."""
+    lanes = _vector_of(work).width
+    return types.intp(work), lambda context, *_: context.get_constant(types.intp, lanes)
+
+
+@intrinsic
+def is_log(typing: Any, work: Any) -> Any:
+    """Whether cells hold logarithms, as a constant."""
+    answer = _vector_of(work).is_log
+    return types.boolean(work), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
+@intrinsic
+def load(typing: Any, work: Any, cell: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(
+            builder.bitcast(_pointer(context, builder, signature, args), kind), align=8
+        )
+
+    return _vector_of(work)(work, cell), generate
+
+
+@intrinsic
+def store(typing: Any, work: Any, cell: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _pointer(context, builder, signature, args)
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=8)
+
+    return types.none(work, cell, value), generate
+
+
+@intrinsic
+def get(typing: Any, work: Any, cell: Any, lane: Any) -> Any:
+    """Read one lane as it is stored, which may be a logarithm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.gep(_pointer(context, builder, signature, args), [args[2]]))
+
+    return types.float64(work, cell, types.intp), generate
+
+
+@intrinsic
+def put(typing: Any, work: Any, cell: Any, lane: Any, value: Any) -> Any:
+    """Write one lane as it is to be stored."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], builder.gep(_pointer(context, builder, signature, args), [args[2]]))
+
+    return types.none(work, cell, types.intp, types.float64), generate
+
+
+@intrinsic
+def everywhere(typing: Any, work: Any, probability: Any) -> Any:
+    """The same probability in every lane."""
+    vector = _vector_of(work)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, _encoded(builder, vector, args[1]), vector.width)
+
+    return vector(work, types.float64), generate
+
+
+@intrinsic
+def where_state(typing: Any, codes: Any, state: Any, value: Any) -> Any:
+    """`value` in the lanes whose code is `state` or a gap, and probability zero in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def constant(number: float) -> Any:
+            return _splat(builder, _DOUBLE(number), value.width)
+
+        fits = builder.or_(
+            builder.fcmp_ordered("==", args[0], _splat(builder, args[1], value.width)),
+            builder.fcmp_ordered("<", args[0], constant(0)),
+        )
+        return builder.select(fits, args[2], constant(-math.inf if value.is_log else 0))
+
+    return value(codes, types.float64, value), generate
+
+
+@intrinsic
+def times(typing: Any, x: Any, y: Any) -> Any:
+    return x(x, y), lambda context, builder, signature, args: _times(builder, x, *args)
+
+
+@intrinsic
+def plus(typing: Any, x: Any, y: Any) -> Any:
+    return x(x, y), lambda context, builder, signature, args: _plus(builder, x, *args)
+
+
+@intrinsic
+def larger(typing: Any, x: Any, y: Any) -> Any:
+    return x(x, y), lambda context, builder, signature, args: _larger(builder, *args)
+
+
+@intrinsic
+def plus_product(typing: Any, total: Any, x: Any, y: Any) -> Any:
+    """total + x·y, as one fused instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if x.is_log:
+            return _plus(builder, x, args[0], _times(builder, x, args[1], args[2]))
+        return _call(builder, "fmuladd", args[1], args[2], args[0])
+
+    return x(total, x, y), generate

@@ -1,0 +1,120 @@
+"""Exact answers for whole tables of cases."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnlearn_params.data.cluster import OnWorker, is_dask_frame
+from bnlearn_params.data.dataset import case_blocks
+from bnlearn_params.data.encoding import Block
+from bnlearn_params.errors import warn
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.layout import GAP, Flags, Floats, Ints
+from bnlearn_params.inference import engine
+from bnlearn_params.inference.batches import block_log_likelihood, planned
+from bnlearn_params.inference.plan import query_tables
+from bnlearn_params.inference.sampling import categorical
+from bnlearn_params.model.network import Network, require_network
+
+
+class ImpossibleRows:
+    """Counts rows of probability zero over blocks, for one warning at the end."""
+
+    def __init__(self, outcome: str) -> None:
+        self.outcome, self.count, self.first = outcome, 0, ""
+
+    def add(self, block: Block, impossible: Flags) -> None:
+        if impossible.any():
+            self.first = self.first or block.raw.where(int(impossible.argmax()))
+            self.count += int(impossible.sum())
+
+    def warn(self) -> None:
+        if self.count:
+            rows = "1 row is" if self.count == 1 else f"{self.count:,} rows are"
+            warn(
+                f"{rows} impossible in this network (the first is {self.first}); {self.outcome}. "
+                "A fit with a prior keeps some probability for unseen cases."
+            )
+
+
+def joined(parts: Iterable[Any], data: Any) -> Any:
+    """Join the results of blocks. Only pandas has an index to keep; other rows count from 0."""
+    listed = list(parts)
+    if len(listed) == 1 and isinstance(data, pd.DataFrame):
+        return listed[0]
+    return pd.concat(listed, ignore_index=not is_dask_frame(data))
+
+
+def block_probabilities(network: Network, block: Block, v: int) -> Floats:
+    """Return P(v | row), axes (row, state), for a block in which v has no column."""
+    layout = block.layout
+    given = engine.parameters(layout, network._theta)
+    result = np.empty((len(block), layout.cards[v]))
+
+    def tables(roles: Ints) -> Flags:
+        return query_tables(layout, roles, [v], network._has_zeros)
+
+    for rows, plan, codes in planned(block, tables, (v,)):
+        _, result[rows] = engine.posteriors(plan, given, codes)
+    return result
+
+
+def probability_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.DataFrame]:
+    """Yield the rows of `predict_proba` a block at a time."""
+    structure = require_network(network).structure
+    v, impossible = structure._position(target), ImpossibleRows("such rows are predicted as NaN")
+    for block in case_blocks(structure, data, ignored=[v]):
+        values = block_probabilities(network, block, v)
+        impossible.add(block, np.isnan(values[:, 0]))
+        yield pd.DataFrame(values, block.raw.index, structure._pandas_index(v), copy=False)
+    impossible.warn()
+
+
+def most_probable_states(network: Network, target: Label, probabilities: pd.DataFrame) -> pd.Series:
+    v, values = network.structure._position(target), probabilities.to_numpy()
+    codes = np.where(np.isnan(values[:, 0]), GAP, values.argmax(axis=1))
+    states = categorical(network.structure, v, codes)
+    return pd.Series(states, probabilities.index, name=network.nodes[v])
+
+
+def _lazily(function: Callable[..., Any], network: Network, data: Any, target: Label) -> Any:
+    on_partition = OnWorker(partial(function, network, target=target))
+    return data.map_partitions(on_partition, meta=on_partition(data._meta), enforce_metadata=False)
+
+
+def predict_proba(network: Network, data: Any, target: Label) -> pd.DataFrame:
+    """Return P(target | row) with one column per state. The target's own column is ignored.
+
+    Gaps, and nodes with no column, are summed out. A Dask frame gives a lazy Dask frame.
+    """
+    if is_dask_frame(data):
+        return _lazily(predict_proba, network, data, target)
+    return joined(probability_blocks(network, data, target), data)
+
+
+def predict(network: Network, data: Any, target: Label) -> pd.Series:
+    """Return the target's most probable state in each row, as a categorical; the first on a tie."""
+    if is_dask_frame(data):
+        return _lazily(predict, network, data, target)
+    parts = probability_blocks(network, data, target)
+    return joined((most_probable_states(network, target, part) for part in parts), data)
+
+
+def log_likelihood_blocks(network: Network, data: Any) -> Iterator[Floats]:
+    """Yield the values of `log_likelihood` a block at a time."""
+    impossible = ImpossibleRows("their log-likelihood is -inf")
+    for block in case_blocks(require_network(network).structure, data):
+        values = block_log_likelihood(block, network._theta)
+        if network._has_zeros.any():
+            impossible.add(block, values == -np.inf)
+        yield values
+    impossible.warn()
+
+
+def log_likelihood(network: Network, data: Any) -> Floats:
+    """Return log P(row) for each row, in nats, with gaps summed out."""
+    parts = list(log_likelihood_blocks(network, data))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
