@@ -72,6 +72,13 @@ def subkernel(function: F) -> F:
     return cast(F, helper)
 
 
+def instruction(function: Callable[..., Any]) -> Any:
+    """Make, for kernels to call, a function that writes its own LLVM code: a numba intrinsic."""
+    from numba.extending import intrinsic
+
+    return intrinsic(function)
+
+
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
     """Set the number of threads for the calls made inside the block."""

@@ -4,37 +4,41 @@ import operator
 import pickle
 import tempfile
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import IO, Any, Generic, Protocol, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
 S = TypeVar("S")
-T_co = TypeVar("T_co", covariant=True)
 
 
-class Blocks(Protocol[T_co]):
+class Blocks(ABC, Generic[T]):
     """Items that may be in memory, in a file or on a cluster. Summaries must support `+`."""
 
-    def map(self, function: Callable[[T_co], U]) -> "Blocks[U]":
+    @abstractmethod
+    def map(self, function: Callable[[T], U]) -> "Blocks[U]":
         """Apply a function to each item, lazily."""
 
-    def total(self, function: Callable[[T_co], S]) -> S:
+    @abstractmethod
+    def total(self, function: Callable[[T], S]) -> S:
         """Return the sum of the function over the items, of which there must be some."""
 
-    def split(self, function: Callable[[T_co], tuple[S, U]], budget: int) -> tuple[S, "Blocks[U]"]:
+    @abstractmethod
+    def split(self, function: Callable[[T], tuple[S, U]], budget: int) -> tuple[S, "Blocks[U]"]:
         """Make a summary and a remainder of each item; add the first, keep the second.
 
         The remainders can be passed over any number of times. Past `budget` bytes, as told by
         their `nbytes`, they may be kept on disk.
         """
 
-    def __iter__(self) -> Iterator[T_co]:
+    @abstractmethod
+    def __iter__(self) -> Iterator[T]:
         """Bring the items to this process, one at a time."""
 
 
-class LocalBlocks(Generic[T]):
+class LocalBlocks(Blocks[T]):
     """Items of an iterable, which is passed over once unless it came from `split`."""
 
     def __init__(self, items: Iterable[T]) -> None:

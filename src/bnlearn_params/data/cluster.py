@@ -3,8 +3,9 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from bnlearn_params.data.blocks import Blocks
 from bnlearn_params.parallel import spans, using_threads
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def _add(*summaries: Any) -> Any:
     return reduce(operator.add, summaries)
 
 
-class DaskBlocks(Generic[T]):
+class DaskBlocks(Blocks[T]):
     """One delayed item per partition. Dask recomputes those that a lost worker held."""
 
     def __init__(self, parts: list[Any]) -> None:

@@ -17,7 +17,7 @@ _HELD_BYTES = 2**25
 
 def _request(structure: Structure, skipped: Collection[int], **options: bool) -> Request:
     wanted = tuple(v for v in range(len(structure.nodes)) if v not in skipped)
-    return Request(structure._node_index, wanted, **options)  # type: ignore[arg-type]
+    return Request(structure._node_index, wanted, **options)
 
 
 def _sight(structure: Structure, raw: RawBlock) -> tuple[Sightings, RawBlock]:

@@ -83,6 +83,10 @@ def arrow_column(array: Any, may_be_categorical: bool = True) -> Column:
     return Column(labels, codes, is_dictionary and may_be_categorical)
 
 
+def _pandas_type(kind: Any) -> Any:
+    return None if hasattr(kind, "ordered") else pd.ArrowDtype(kind)
+
+
 def arrow_block(
     table: Any,
     found: dict[int, int],
@@ -99,7 +103,9 @@ def arrow_block(
     if WEIGHTS in found:
         block.weights = read_weights(table.column(found[WEIGHTS]).to_pandas(), block, decimal_mark)
     if request.whole:
-        block.frame = table.to_pandas(ignore_metadata=True).set_axis(block.index)
+        # Arrow's own types keep integers whole beside nulls, and the same in every block.
+        frame = table.to_pandas(ignore_metadata=True, types_mapper=_pandas_type)
+        block.frame = frame.set_axis(block.index)
         block.frame_columns = nodes
     return block
 

@@ -1,6 +1,8 @@
 """Packing families into joint tables, so that one look at a row serves several nodes."""
 
 import math
+from collections import OrderedDict
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from bnlearn_params.graph.layout import Ints, Layout
 
 JOINT_CELLS = 2048
-_OPEN_GROUPS = 8
+_CANDIDATES = 8
 
 
 class Groups(NamedTuple):
@@ -32,32 +34,26 @@ def _pack(layout: Layout) -> list[tuple[list[int], set[int]]]:
     for v, family in enumerate(families):
         for u in family:
             touching[u].append(v)
-    waiting = sorted(range(len(cards)), key=lambda v: math.prod(layout.shapes[v]))
-    placed, groups = set(), []
+    largest_first = sorted(range(len(cards)), key=lambda v: -math.prod(layout.shapes[v]))
+    waiting, groups = OrderedDict.fromkeys(largest_first), []
     while waiting:
-        v: int | None = waiting.pop()  # type: ignore[no-redef]
         members: list[int] = []
         columns: set[int] = set()
         near: set[int] = set()
-        cells = 1
-        while v is not None and v not in placed:
-            placed.add(v)
+        cells, growth, v = 1, 1, next(iter(waiting))
+        while cells * growth <= JOINT_CELLS and waiting:
+            del waiting[v]
             members.append(v)
             for u in set(families[v]) - columns:
                 cells *= cards[u]
                 columns.add(u)
-                touching[u] = [w for w in touching[u][: 4 * _OPEN_GROUPS] if w not in placed]
-                near.update(touching[u])
-            while waiting and waiting[-1] in placed:
-                waiting.pop()
-            near = near.union(waiting[-_OPEN_GROUPS:]) - placed
-            growth = [
+                near.update(touching[u][:_CANDIDATES])
+            near = {w for w in near.union(islice(waiting, _CANDIDATES)) if w in waiting}
+            added = (
                 (math.prod([cards[u] for u in families[w] if u not in columns]), w) for w in near
-            ]
-            least = min(growth, default=None)
-            v = least[1] if least and cells * least[0] <= JOINT_CELLS else None
-        if members:
-            groups.append((members, columns))
+            )
+            growth, v = min(added, default=(1, v))
+        groups.append((members, columns))
     return groups
 
 

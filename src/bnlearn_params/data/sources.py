@@ -86,7 +86,7 @@ def _table_blocks(data: Any, request: Request, part: str) -> Iterable[RawBlock] 
         ]
     if isinstance(data, str | os.PathLike | DataFile):
         return _file_blocks(data if isinstance(data, DataFile) else DataFile(data), request)
-    if type(data).__module__.startswith("polars") and hasattr(data, "schema"):
+    if type(data).__module__.startswith("polars") and hasattr(data, "collect_schema"):
         data = polars_to_arrow(data)
     if hasattr(data, "num_rows") and hasattr(data, "schema"):
         return arrow_blocks(data, request, part)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from bnlearn_params.data.groups import Groups
 from bnlearn_params.graph.layout import Codes, Floats, Ints
-from bnlearn_params.parallel import kernel, subkernel
+from bnlearn_params.parallel import instruction, kernel, subkernel
 
 Graph = tuple[Ints, Ints, Ints, Ints, Ints]
 Scratch = tuple[Codes, NDArray[Any], NDArray[Any], NDArray[Any], Floats]
@@ -23,7 +22,7 @@ _CHUNK = 2048
 _COPIES = 4
 
 
-@intrinsic
+@instruction
 def _column(typing: Any, address: Any, kind: Any, start: Any, size: Any) -> Any:
     """View `size` codes, from row `start` of the column at `address`, as an array like `kind`."""
     result = types.Array(kind.dtype, 1, "C")

@@ -114,7 +114,7 @@ class Draft:
                 f"the table of {shown(node)} has {found:,}{' or more' * (start < len(text))} "
                 f"numbers where {count:,} are needed. {_USE_STRUCTURE}",
             )
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0), *pieces])
 
     def _floats(self, words: list[str], has_underscore: bool, place: int, node: str) -> Floats:
         try:
@@ -130,6 +130,7 @@ class Draft:
         """Build the graph. `typed` gives the name and states of nodes whose labels are not text."""
         if not self.states:
             raise FormatError(f"{self.source} declares no nodes: it is empty or in another format.")
+        labels: dict[str, tuple[Label, Sequence[Label]]]
         labels = {name: typed.get(name) or (name, states) for name, states in self.states.items()}
         edges = [
             (labels[parent][0], labels[child][0])

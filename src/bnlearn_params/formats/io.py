@@ -25,7 +25,7 @@ _WRITERS: dict[str, tuple[Callable[[Network], Iterator[str]], str]] = {
     ".xdsl": (xdsl.write, "<!-- {} -->"),
     ".json": (model_json.write, ""),
 }
-_EXAMPLES = ("asia", "alarm")
+EXAMPLES = ("asia", "alarm")
 
 
 def _too_large(path: Path) -> TooLargeError:
@@ -126,8 +126,8 @@ def save(network: Network, path: PathLike) -> None:
 
 def example(name: str) -> Network:
     """Return a network that ships with the package: "asia" or "alarm"."""
-    if str(name).lower() not in _EXAMPLES:
-        raise BayesNetError(f"There is no example {shown(name)}, only {listed(_EXAMPLES)}.")
+    if str(name).lower() not in EXAMPLES:
+        raise BayesNetError(f"There is no example {shown(name)}, only {listed(EXAMPLES)}.")
     package = Path(__file__).parents[1]
     # A wheel has the files inside the package, and a checkout has them beside src.
     folder = package if (package / "structures").is_dir() else package.parents[1]

@@ -42,9 +42,7 @@ def _noisy_max(draft: Draft, node: Element, shape: tuple[int, ...]) -> Floats:
     causes = draft.numbers(_text(node, "parameters"), size, node.line, name).reshape(-1, width)
     if not (((causes >= 0) & (causes <= 1.01)).all() and (abs(causes.sum(1) - 1) <= 0.01).all()):
         raise draft.error(node.line, f"each distribution of {shown(name)} must sum to 1.")
-    strengths = (
-        draft.numbers(_text(node, "strengths"), sum(cards), node.line, name) if cards else []
-    )
+    strengths = draft.numbers(_text(node, "strengths"), sum(cards), node.line, name)
     tails = np.cumsum((causes / causes.sum(1, keepdims=True))[:, ::-1], axis=1)[:, ::-1]
     product, start = tails[-1], 0
     for card in cards:
@@ -54,7 +52,8 @@ def _noisy_max(draft: Draft, node: Element, shape: tuple[int, ...]) -> Floats:
             raise draft.error(node.line, fault)
         product = product[..., None, :] * tails[start + np.argsort(states)]
         start += card
-    return np.abs(np.diff(product, append=0))
+    table: Floats = np.abs(np.diff(product, append=0))
+    return table
 
 
 _READERS = {"cpt": _probabilities, "deterministic": _deterministic, "noisymax": _noisy_max}

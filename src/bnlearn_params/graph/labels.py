@@ -17,7 +17,7 @@ _INTERVAL = re.compile(r"([(\[])([^,]*),([^,]*)([)\]])")
 def plain(label: Any) -> Label:
     """Return a NumPy scalar as the Python value that it prints as."""
     if not isinstance(label, np.generic) or isinstance(label, np.datetime64 | np.timedelta64):
-        return label  # type: ignore[no-any-return]
+        return label
     return float(str(label)) if isinstance(label, np.floating) else label.item()
 
 

@@ -12,7 +12,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from bnlearn_params.parallel import instruction
 
 _DOUBLE = ir.DoubleType()
 _INT32 = ir.IntType(32)
@@ -81,21 +83,21 @@ def _encoded(builder: Any, vector: _Vector, probability: Any) -> Any:
     return _call(builder, "log", probability) if vector.is_log else probability
 
 
-@intrinsic
+@instruction
 def width(typing: Any, work: Any) -> Any:
     """The number of lanes, as a constant."""
     lanes = _vector_of(work).width
     return types.intp(work), lambda context, *_: context.get_constant(types.intp, lanes)
 
 
-@intrinsic
+@instruction
 def is_log(typing: Any, work: Any) -> Any:
     """Whether cells hold logarithms, as a constant."""
     answer = _vector_of(work).is_log
     return types.boolean(work), lambda context, *_: context.get_constant(types.boolean, answer)
 
 
-@intrinsic
+@instruction
 def load(typing: Any, work: Any, cell: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(signature.return_type).as_pointer()
@@ -106,7 +108,7 @@ def load(typing: Any, work: Any, cell: Any) -> Any:
     return _vector_of(work)(work, cell), generate
 
 
-@intrinsic
+@instruction
 def store(typing: Any, work: Any, cell: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = _pointer(context, builder, signature, args)
@@ -115,7 +117,7 @@ def store(typing: Any, work: Any, cell: Any, value: Any) -> Any:
     return types.none(work, cell, value), generate
 
 
-@intrinsic
+@instruction
 def get(typing: Any, work: Any, cell: Any, lane: Any) -> Any:
     """Read one lane as it is stored, which may be a logarithm."""
 
@@ -125,7 +127,7 @@ def get(typing: Any, work: Any, cell: Any, lane: Any) -> Any:
     return types.float64(work, cell, types.intp), generate
 
 
-@intrinsic
+@instruction
 def put(typing: Any, work: Any, cell: Any, lane: Any, value: Any) -> Any:
     """Write one lane as it is to be stored."""
 
@@ -135,7 +137,7 @@ def put(typing: Any, work: Any, cell: Any, lane: Any, value: Any) -> Any:
     return types.none(work, cell, types.intp, types.float64), generate
 
 
-@intrinsic
+@instruction
 def everywhere(typing: Any, work: Any, probability: Any) -> Any:
     """The same probability in every lane."""
     vector = _vector_of(work)
@@ -146,7 +148,7 @@ def everywhere(typing: Any, work: Any, probability: Any) -> Any:
     return vector(work, types.float64), generate
 
 
-@intrinsic
+@instruction
 def where_state(typing: Any, codes: Any, state: Any, value: Any) -> Any:
     """`value` in the lanes whose code is `state` or a gap, and probability zero in the others."""
 
@@ -163,22 +165,22 @@ def where_state(typing: Any, codes: Any, state: Any, value: Any) -> Any:
     return value(codes, types.float64, value), generate
 
 
-@intrinsic
+@instruction
 def times(typing: Any, x: Any, y: Any) -> Any:
     return x(x, y), lambda context, builder, signature, args: _times(builder, x, *args)
 
 
-@intrinsic
+@instruction
 def plus(typing: Any, x: Any, y: Any) -> Any:
     return x(x, y), lambda context, builder, signature, args: _plus(builder, x, *args)
 
 
-@intrinsic
+@instruction
 def larger(typing: Any, x: Any, y: Any) -> Any:
     return x(x, y), lambda context, builder, signature, args: _larger(builder, *args)
 
 
-@intrinsic
+@instruction
 def plus_product(typing: Any, total: Any, x: Any, y: Any) -> Any:
     """total + x·y, as one fused instruction where the processor has it."""
 

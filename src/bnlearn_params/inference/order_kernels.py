@@ -162,16 +162,14 @@ def eliminate(
     tables: Ints,
     targets: Ints,
     attempt: int,
-    nodes: Ints,
-    links: Ints,
-    tree: Floats,
-    lists: Ints,
+    space: tuple[Ints, Ints, Floats, Ints],
 ) -> int:
     """Rank the free nodes of `tables` in a greedy elimination order, with the targets last.
 
-    Returns how many are eliminated, or −1 if a clique grows past `MOST_AXES` nodes. The last
-    four arguments are scratch space from `scratch`.
+    Returns how many are eliminated, or −1 if a clique grows past `MOST_AXES` nodes. `space`
+    comes from `scratch`.
     """
+    nodes, links, tree, lists = space
     clique, near, ring, stale = lists[0], lists[1], lists[2], lists[3]
     for v in tables:
         count = 0

@@ -188,7 +188,7 @@ def _tree(
 
     graph = layout.family_start, layout.family, layout.cards
     scratch = order_kernels.scratch(len(roles), len(tables))
-    eliminated = order_kernels.eliminate(*graph, free, tables, targets, attempt, *scratch)
+    eliminated = order_kernels.eliminate(*graph, free, tables, targets, attempt, scratch)
     if eliminated < 0:
         return None
     rank_of = scratch[0][-1]

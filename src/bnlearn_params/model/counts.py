@@ -25,7 +25,9 @@ class Counts(Mapping[Label, Floats]):
     def __init__(self, structure: Any, tables: Mapping[Any, Any]) -> None:
         self._structure = as_structure(structure)
         self._flat = flattened(self._structure, tables, "counts")
-        self._rows = round(np.add.reduceat(self._flat, self._structure._layout.offsets[:-1]).max())
+        self._rows: int = round(
+            np.add.reduceat(self._flat, self._structure._layout.offsets[:-1]).max()
+        )
         self._gaps: Ints = np.zeros(len(self._structure.nodes), dtype=np.int64)
 
     @staticmethod

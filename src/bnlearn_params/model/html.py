@@ -13,6 +13,7 @@ from bnlearn_params.model.tables import configuration
 
 MOST_ROWS = 20
 _MOST_STATES = 12
+_LEAST_CASES = 0.5  # EM spreads slivers of cases over every row
 _NO_DATA_STYLE = ' style="background:rgba(230,159,0,.18)"'
 
 
@@ -62,9 +63,11 @@ def family_table(
     for j in order[:most_rows]:
         cells = [text(state) for state in configuration(family._structure, family._v, j)]
         cells += [_cell(*numbers) for numbers in zip(*(a[j] for a in arrays), strict=True)] + cut
+        is_thin = totals is not None and totals[j] < _LEAST_CASES
         if totals is not None:
-            cells.append(cases(totals[j]) if totals[j] else "0 (no data: prior only)")
-        rows.append(row(cells, style=_NO_DATA_STYLE * bool(totals is not None and not totals[j])))
+            note = " (next to no data)" if totals[j] else " (no data: prior only)"
+            cells.append(cases(totals[j]) + note * bool(is_thin))
+        rows.append(row(cells, style=_NO_DATA_STYLE if is_thin else ""))
     header = [*family.parents, *family.states[:_MOST_STATES], *cut]
     return table(title, header + ["cases"] * (totals is not None), rows, len(order))
 
