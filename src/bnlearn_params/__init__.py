@@ -1,0 +1,85 @@
+"""Learn the parameters of discrete Bayesian networks, and query them exactly."""
+
+from bnlearn_params import plot, priors, settings
+from bnlearn_params.data.datafile import DataFile
+from bnlearn_params.errors import (
+    BayesNetError,
+    BayesNetWarning,
+    ConvergenceWarning,
+    DataError,
+    FormatError,
+    ImpossibleEvidenceError,
+    StructureError,
+    TooLargeError,
+)
+from bnlearn_params.formats.io import example, load, load_structure, save
+from bnlearn_params.graph.structure import Structure
+from bnlearn_params.inference.divergence import kl_divergence
+from bnlearn_params.inference.imputation import impute
+from bnlearn_params.inference.intervals import credible_interval
+from bnlearn_params.inference.prediction import log_likelihood, predict, predict_proba
+from bnlearn_params.inference.queries import marginals, most_probable, query
+from bnlearn_params.inference.sampling import sample
+from bnlearn_params.integrations.pgmpy import from_pgmpy, to_pgmpy
+from bnlearn_params.learning.discriminative import fit_discriminative
+from bnlearn_params.learning.fitting import count, fit, log_marginal_likelihood, update
+from bnlearn_params.learning.gibbs import sample_posterior
+from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.learning.validation import bootstrap_632, cross_validate
+from bnlearn_params.model.counts import Counts
+from bnlearn_params.model.cpt import CPT
+from bnlearn_params.model.dirichlet import Dirichlet
+from bnlearn_params.model.draws import PosteriorDraws
+from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.network import Network
+from bnlearn_params.model.report import FitReport
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CPT",
+    "BayesNetError",
+    "BayesNetWarning",
+    "ConvergenceWarning",
+    "Counts",
+    "DataError",
+    "DataFile",
+    "Dirichlet",
+    "EMOptions",
+    "FitReport",
+    "FittedNetwork",
+    "FormatError",
+    "ImpossibleEvidenceError",
+    "Network",
+    "PosteriorDraws",
+    "Structure",
+    "StructureError",
+    "TooLargeError",
+    "bootstrap_632",
+    "count",
+    "credible_interval",
+    "cross_validate",
+    "example",
+    "fit",
+    "fit_discriminative",
+    "from_pgmpy",
+    "impute",
+    "kl_divergence",
+    "load",
+    "load_structure",
+    "log_likelihood",
+    "log_marginal_likelihood",
+    "marginals",
+    "most_probable",
+    "plot",
+    "predict",
+    "predict_proba",
+    "priors",
+    "query",
+    "sample",
+    "sample_posterior",
+    "save",
+    "settings",
+    "to_pgmpy",
+    "update",
+]

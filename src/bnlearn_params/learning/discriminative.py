@@ -1,0 +1,159 @@
+"""Tuning tables to predict one target."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bnlearn_params.data.blocks import LocalBlocks
+from bnlearn_params.errors import (
+    ConvergenceWarning,
+    DataError,
+    real_number,
+    shown,
+    warn,
+    whole_number,
+)
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.layout import Floats
+from bnlearn_params.inference.sampling import Seed, generator
+from bnlearn_params.learning.cases import read_cases
+from bnlearn_params.learning.conditional import Conditional
+from bnlearn_params.learning.fitting import read_recipe
+from bnlearn_params.learning.job import Job
+from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.priors import Prior
+from bnlearn_params.model.report import FitReport, Trace
+from bnlearn_params.parallel import spans
+from bnlearn_params.progress import progress_bar
+
+_FIRST_RATE = 0.1
+_LAST_RATE = 1e-4
+_SLOWDOWN = 0.9
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Maximise conditional(shift) − l1·Σ|shift| − l2/2·Σshift²."""
+
+    conditional: Conditional
+    l1: float
+    l2: float
+    max_iter: int
+    tol: float
+    advance: Callable[[int], object]
+
+    def objective(self, shift: Floats) -> float:
+        penalty = self.l1 * np.abs(shift).sum() + self.l2 / 2 * (shift * shift).sum()
+        return self.conditional(shift)[0] - float(penalty)
+
+    def quasi_newton(self) -> tuple[Floats, Trace]:
+        """Run L-BFGS-B. With L1 the shift is a difference of two parts ≥ 0, which is smooth."""
+        from scipy.optimize import Bounds, minimize
+
+        size = len(self.conditional.cells)
+        signs = np.array([[1.0], [-1.0]] if self.l1 else [[1.0]])
+        trace = [self.objective(np.zeros(size))]
+
+        def shift_of(x: Floats) -> Floats:
+            return (signs * x.reshape(-1, size)).sum(axis=0)  # type: ignore[no-any-return]
+
+        def loss(x: Floats) -> tuple[float, Floats]:
+            shift = shift_of(x)
+            value, gradient = self.conditional(shift)
+            value -= self.l1 * x.sum() + self.l2 / 2 * (shift * shift).sum()
+            return -value, (signs * (self.l2 * shift - gradient)).ravel() + self.l1
+
+        def record(intermediate_result: Any) -> None:
+            trace.append(-float(intermediate_result.fun))
+            self.advance(1)
+
+        result = minimize(
+            loss,
+            np.zeros(signs.size * size),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(0, np.inf) if self.l1 else None,
+            callback=record,
+            options={"maxiter": self.max_iter, "ftol": self.tol},
+        )
+        return shift_of(result.x), Trace(tuple(trace), len(trace) - 1, bool(result.success))
+
+    def stochastic(self, batch_size: int, random: np.random.Generator) -> tuple[Floats, Trace]:
+        """Run proximal Adam in epochs, slowing after each that does not beat the last."""
+        rows, rate, steps = len(self.conditional.weights), _FIRST_RATE, 0
+        best, mean, square = np.zeros((3, len(self.conditional.cells)))
+        shift, trace = best, [self.objective(best)]
+        value = trace[0]
+        while rate > _LAST_RATE and len(trace) <= self.max_iter:
+            order = random.permutation(rows)
+            for start, stop in spans(rows, batch_size):
+                gradient = (
+                    self.conditional(shift, order[start:stop])[1] * rows / min(batch_size, rows)
+                )
+                steps += 1
+                mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+                pace = rate / (np.sqrt(square / (1 - 0.999**steps)) + 1e-8)
+                moved = shift + pace * mean / (1 - 0.9**steps)
+                shift = np.sign(moved) * np.maximum(np.abs(moved) - pace * self.l1, 0)
+                shift /= 1 + pace * self.l2
+            previous, value = value, self.objective(shift)
+            if value - previous <= self.tol * abs(value):
+                rate *= _SLOWDOWN
+            best = shift if value > trace[-1] else best
+            trace.append(max(value, trace[-1]))
+            self.advance(1)
+        return best, Trace(tuple(trace), len(trace) - 1, rate <= _LAST_RATE)
+
+
+def fit_discriminative(
+    structure: Any,
+    data: Any,
+    target: Label,
+    *,
+    l1: float = 0.0,
+    l2: float = 1.0,
+    prior: Prior | None = None,
+    weights: Any = None,
+    hidden: Iterable[Label] = (),
+    batch_size: int | None = None,
+    max_iter: int = 1000,
+    tol: float = 1e-9,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> FittedNetwork:
+    """Maximise Σ log P(target | the rest of the row) − l1·Σ|δ| − l2/2·Σδ².
+
+    The tables are softmax(log θ₀ + δ), where θ₀ is the Bayes fit with `prior`. Both penalties
+    together are the elastic net. The optimiser is L-BFGS-B or, with a `batch_size`, Adam on
+    mini-batches of distinct rows. Trust the result for the target only: it has no posterior, and
+    its other probabilities are no longer calibrated.
+    """
+    limits = whole_number("max_iter", max_iter, 1), real_number("tol", tol)
+    penalties = real_number("l1", l1), real_number("l2", l2)
+    structure, recipe, _ = read_recipe(structure, "bayes", prior, hidden=hidden)
+    v = structure._position(target)
+    cases = read_cases(structure, data, weights, recipe.hidden)
+    known = (cases.codes[v] >= 0) & (cases.weights > 0)
+    if not known.any():
+        raise DataError(f"The target {shown(target)} is never observed, so it cannot be learned.")
+    job = Job(cases.structure, recipe, progress=progress)
+    start = job.from_blocks(LocalBlocks([cases.block(cases.weights)]))
+    conditional = Conditional(start, cases.codes[:, known], cases.weights[known], v)
+    with progress_bar("Optimising", "iterations", progress) as advance:
+        search = _Search(conditional, *penalties, *limits, advance)
+        if batch_size is None:
+            shift, trace = search.quasi_newton()
+        else:
+            shift, trace = search.stochastic(
+                whole_number("batch_size", batch_size, 1), generator(seed)
+            )
+    if not trace.converged:
+        warn(
+            f"The optimiser stopped after {trace.iterations} iterations, before it had converged. "
+            "Raise max_iter, tol or the penalty.",
+            ConvergenceWarning,
+        )
+    recipe = replace(recipe, method="discriminative")
+    return FittedNetwork(conditional.theta(shift), None, recipe, FitReport(start.counts, trace))
