@@ -1,0 +1,183 @@
+"""A scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bnlearn_params.data.encoding import is_gap
+from bnlearn_params.errors import DataError, listed, one_of, shown, warn
+from bnlearn_params.extras import require
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.layout import Floats
+from bnlearn_params.graph.structure import Structure, as_structure, label_index
+from bnlearn_params.inference.prediction import predict_proba
+from bnlearn_params.learning.fitting import fit, update
+from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.priors import Prior
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+__all__ = ["BayesianNetworkClassifier"]
+
+
+class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Predicts the node `target` of a Bayesian network from the others. X and y may have gaps.
+
+    With no `structure` it is naive Bayes. A frame's columns are matched by name; an array's are
+    the structure's other nodes, in order. `method`, `prior` and `missing` are those of `fit`.
+    With `handle_unknown="ignore"`, a label that the model lacks is, in prediction, a gap and a
+    warning instead of an error. `model_` is the `FittedNetwork`.
+    """
+
+    model_: FittedNetwork
+
+    def __init__(
+        self,
+        structure: Any = None,
+        *,
+        target: Label = "target",
+        method: str = "bayes",
+        prior: Prior | None = None,
+        missing: str = "em",
+        handle_unknown: str = "error",
+    ) -> None:
+        self.structure = structure
+        self.target = target
+        self.method = method
+        self.prior = prior
+        self.missing = missing
+        self.handle_unknown = handle_unknown
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, None, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch. States that the first batch may lack must be declared, or in `classes`."""
+        if not hasattr(self, "model_"):
+            return self._fit(X, y, classes, sample_weight)
+        cases = self._with_target(self._features(X, reset=False), y)
+        self.model_ = update(self.model_, cases, weights=_weights(sample_weight))
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return P(target | row), with one column for each of `classes_`."""
+        check_is_fitted(self)
+        cases = self._features(X, reset=False)
+        if self.handle_unknown == "ignore":
+            cases = self._without_unknown(cases)
+        return predict_proba(self.model_, cases, self.target).to_numpy()[:, self._class_states]  # type: ignore[no-any-return]
+
+    def predict(self, X: Any) -> Any:
+        probabilities = self.predict_proba(X)
+        if (impossible := np.isnan(probabilities[:, 0])).any():
+            raise DataError(
+                f"Row {impossible.argmax()} is impossible in the fitted network, so it has no "
+                "class. Use method='bayes', which keeps some probability for unseen cases."
+            )
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def _fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+        one_of("handle_unknown", self.handle_unknown, ("error", "ignore"))
+        features = self._features(X, reset=True)
+        cases = self._with_target(features, y)
+        structure = (
+            Structure([(self.target, name) for name in cases.columns[:-1]])
+            if self.structure is None
+            else as_structure(self.structure)
+        )
+        seen = cases.iloc[:, -1].dropna().tolist() if classes is None else list(classes)
+        if classes is not None and structure.states(self.target) is None:
+            structure = Structure(structure, states={self.target: sorted(seen)})
+        self.model_ = fit(
+            structure,
+            cases,
+            method=self.method,
+            prior=self.prior,
+            weights=_weights(sample_weight),
+            missing=self.missing,
+        )
+        self._set_classes(seen)
+        return self
+
+    def _set_classes(self, seen: list[Any]) -> None:
+        """Spell the classes as y does, and sort them, as scikit-learn's metrics assume."""
+        index = self.model_.structure._state_index(self.model_.structure._position(self.target))
+        spelling = {index.find(label): label for label in dict.fromkeys(seen)}
+        classes = label_index(spelling.get(code, state) for code, state in enumerate(index.labels))
+        is_mixed = classes.inferred_type.startswith("mixed")
+        self._class_states = np.asarray((classes.map(str) if is_mixed else classes).argsort())
+        self.classes_ = classes.to_numpy()[self._class_states]
+
+    def _features(self, X: Any, reset: bool) -> pd.DataFrame:
+        if hasattr(X, "columns"):
+            if reset:
+                validate_data(self, X, skip_check_array=True)
+            frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+            if reset:
+                self._names = list(frame.columns)
+            elif lacking := [n for n in self._names if n not in frame and n != self.target]:
+                raise DataError(f"X lacks the columns {listed(lacking)}, which fit was given.")
+            return frame
+        if isinstance(X, list | tuple):
+            X = np.array(X, dtype=object)  # NumPy would turn numbers and gaps beside text into text
+        array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        if reset:
+            self._names = self._array_names(array.shape[1])
+        return pd.DataFrame(array, columns=label_index(self._names))
+
+    def _array_names(self, width: int) -> list[Label]:
+        if self.structure is None:
+            return [f"x{number}" for number in range(width)]
+        structure = as_structure(self.structure)
+        target = structure._position(self.target)
+        names = [node for v, node in enumerate(structure.nodes) if v != target]
+        if len(names) != width:
+            raise DataError(f"X has {width} columns for the {len(names)} nodes {listed(names)}.")
+        return names
+
+    def _with_target(self, features: pd.DataFrame, y: Any) -> pd.DataFrame:
+        """Return the features with y as their last column."""
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        column = y.array if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+        if len(column) != len(features):
+            raise DataError(f"X has {len(features)} rows but y has {len(column)}.")
+        known = np.asarray(column[~pd.isna(column)])
+        check_classification_targets(np.array(known.tolist()))
+        cases = features.drop(columns=[self.target], errors="ignore").copy(deep=False)
+        cases[self.target] = column
+        return cases
+
+    def _without_unknown(self, cases: pd.DataFrame) -> pd.DataFrame:
+        structure, result = self.model_.structure, cases.copy(deep=False)
+        for name, column in cases.items():
+            v = structure._node_index.find(name)
+            if v is None or name == self.target:
+                continue
+            states = structure._state_index(v)
+            unknown = [x for x in column.unique() if not is_gap(x) and states.find(x) is None]
+            if unknown:
+                warn(f"The column {shown(name)} holds {listed(unknown)}, taken as gaps.")
+                result[name] = column.astype(object).mask(column.isin(unknown))
+        return result
+
+
+def _weights(sample_weight: Any) -> Any:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if not weights.any():
+        raise DataError("Every sample weight is zero; at least one must be positive.")
+    return weights

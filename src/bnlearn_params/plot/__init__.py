@@ -1,0 +1,6 @@
+"""Matplotlib plots, with the `plot` extra. Each takes `ax`, or makes a figure, and returns axes."""
+
+from bnlearn_params.plot.charts import density, intervals, trace
+from bnlearn_params.plot.diagram import network
+
+__all__ = ["density", "intervals", "network", "trace"]
