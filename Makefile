@@ -1,0 +1,32 @@
+# Needs Python 3.11 or later. To choose one: make test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.base
+	$(BIN)/bnlearn-params fit structures/asia.bif datasets/asia.csv --output .venv/asia.json
+	$(BIN)/bnlearn-params query .venv/asia.json lung smoke=yes xray=yes
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# To run some sections only: make bench SECTIONS="fit em"
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(SECTIONS)
+
+.venv/.base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
