@@ -1,0 +1,44 @@
+import os
+
+import hypothesis
+import pytest
+
+import bnlearn_params as bp
+
+os.environ["MPLBACKEND"] = "agg"
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", "40")),
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def asia():
+    return bp.example("asia")
+
+
+@pytest.fixture(scope="session")
+def alarm():
+    return bp.example("alarm")
+
+
+@pytest.fixture
+def cases(asia):
+    return bp.sample(asia, 400, seed=1)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes, exactly as given, to a new file."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from scipy import stats
+
+import bnlearn_params as bp
+from tests import oracle
+
+K2 = bp.priors.Symmetric(1)
+
+
+def test_a_query_that_is_one_cell_has_that_cells_beta_interval(asia, cases):
+    model = bp.fit(asia, cases, prior=K2)
+    want = stats.beta(*model.posterior("lung").alpha[0])
+    got = bp.credible_interval(model, "lung", {"smoke": "yes"}, level=0.9).loc["yes"]
+    assert got.tolist() == pytest.approx([want.mean(), want.std(), *want.interval(0.9)])
+
+
+@given(oracle.networks(), oracle.seeds)
+def test_the_delta_method_agrees_with_draws(network, seed):
+    counts = bp.Counts(network, {v: 3000 * network.cpt(v).values + 300 for v in network.nodes})
+    evidence, targets = oracle.random_evidence(network, seed), list(network.nodes[:2])
+    quick = bp.credible_interval(bp.fit(network, counts, prior=K2), targets, evidence)
+    draws = bp.sample_posterior(network, counts, prior=K2, draws=1000, chains=1, seed=seed)
+    drawn = bp.credible_interval(draws, targets, evidence)
+    np.testing.assert_allclose(quick["std"], drawn["std"], rtol=0.15, atol=1e-12)
+    for column in ("probability", "lower", "upper"):
+        assert (abs(quick[column] - drawn[column]) <= 0.5 * quick["std"] + 1e-12).all()
+
+
+def test_fixed_tables_add_no_uncertainty(asia, cases):
+    model = bp.fit(asia, cases, fixed=["smoke", "lung"])
+    got = bp.credible_interval(model, "lung").loc["yes"]
+    assert got.tolist() == pytest.approx([0.055, 0, 0.055, 0.055])
+
+
+def test_intervals_after_gaps_warn_and_point_to_gibbs(asia, cases):
+    model = bp.fit(asia, oracle.blanked(cases))
+    for ask in (lambda: bp.credible_interval(model, "lung"), lambda: model.posterior("lung")):
+        with pytest.warns(bp.BayesNetWarning, match=r"too narrow.*sample_posterior"):
+            ask()
+    with pytest.raises(bp.BayesNetError, match="fitted model"):
+        bp.credible_interval(asia, "lung")
+
+
+def test_gibbs_sampling_matches_the_posterior_by_importance_sampling():
+    structure = bp.Structure([("a", "b")], states={"a": [0, 1], "b": [0, 1]})
+    rows = [(0, 0)] * 3 + [(1, 1)] * 2 + [(None, 1)] * 12 + [(None, 0)] * 3 + [(1, None)]
+    a, b0, b1 = np.random.default_rng(0).random((3, 1_000_000))
+    ones = (1 - a) * b0 + a * b1
+    weights = ((1 - a) * (1 - b0)) ** 3 * (a * b1) ** 2 * ones**12 * (1 - ones) ** 3 * a
+    draws = bp.sample_posterior(structure, pd.DataFrame(rows, columns=["a", "b"]), prior=K2, seed=0)
+    assert draws["b"].shape == (4, 1000, 2, 2)
+    for got, truth in ((draws["a"][..., 1], a), (draws["b"][..., 0, 1], b0)):
+        mean = np.average(truth, weights=weights)
+        assert got.mean() == pytest.approx(mean, abs=0.02)
+        assert got.var() == pytest.approx(
+            np.average((truth - mean) ** 2, weights=weights), rel=0.15
+        )
+    assert draws.diagnostics["r_hat"].max() < 1.02
+    assert draws.mean.cpt("a").values[1] == pytest.approx(draws["a"][..., 1].mean())
+
+
+def test_chains_that_disagree_draw_a_warning():
+    structure = bp.Structure([("h", i) for i in range(5)], states={"h": [0, 1]})
+    data = pd.DataFrame([[0] * 5, [1] * 5] * 50)
+    with pytest.warns(bp.ConvergenceWarning, match="R-hat"):
+        bp.sample_posterior(structure, data, prior=K2, hidden=["h"], draws=50, chains=8, seed=0)

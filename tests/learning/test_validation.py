@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnlearn_params as bp
+from tests import oracle
+
+K2 = bp.priors.Symmetric(1)
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_leave_one_out_equals_fitting_by_hand(asia, cases, share):
+    data = oracle.blanked(cases[:25], share)
+    weights = np.random.default_rng(0).random(25) + 0.5
+    models = [
+        bp.fit(asia, data.drop(i), prior=K2, weights=np.delete(weights, i)) for i in range(25)
+    ]
+    logs = [bp.log_likelihood(model, data)[i] for i, model in enumerate(models)]
+    [got] = bp.cross_validate(asia, data, [K2], folds=25, weights=weights).to_dict("records")
+    assert got["held_out"] == pytest.approx(np.average(logs, weights=weights), rel=1e-4)
+    assert got["std_error"] == pytest.approx(np.std(logs, ddof=1) / 5, rel=1e-3)
+    assert got["training"] > got["held_out"]
+
+    known = data.index[data["dysp"].notna()]
+    p = np.array([bp.predict_proba(models[i], data, "dysp").loc[i, data["dysp"][i]] for i in known])
+    scores = bp.cross_validate(asia, data, [K2], folds=25, weights=weights, target="dysp")
+    want = [np.average(values, weights=weights[known]) for values in (-np.log(p), p > 0.5)]
+    assert scores["metric"].tolist() == ["log_loss", "accuracy"]
+    assert scores["held_out"].tolist() == pytest.approx(want, rel=1e-3)
+
+
+@pytest.mark.parametrize("judge", [bp.cross_validate, bp.bootstrap_632])
+def test_whole_number_weights_equal_repeated_rows(asia, cases, judge):
+    weights = np.arange(60) % 4
+    repeated = cases.loc[np.repeat(np.arange(60), weights)]
+    candidates = ["map", ("bayes", K2)]
+    pd.testing.assert_frame_equal(
+        judge(asia, cases[:60], candidates, weights=weights), judge(asia, repeated, candidates)
+    )
+
+
+def test_the_bootstrap_blends_training_and_held_out_scores(asia, cases):
+    data = oracle.blanked(cases[:150], 0.1)
+    [got] = bp.bootstrap_632(asia, data, K2, resamples=20).to_dict("records")
+    assert got["training"] == pytest.approx(
+        bp.log_likelihood(bp.fit(asia, data, prior=K2), data).mean()
+    )
+    assert got["held_out"] == pytest.approx(
+        bp.cross_validate(asia, data, K2)["held_out"][0], abs=0.05
+    )
+    assert got["estimate"] == pytest.approx(0.368 * got["training"] + 0.632 * got["held_out"])
+
+
+def test_mle_is_shown_to_fail_on_cases_it_has_not_seen(alarm):
+    scores = bp.cross_validate(alarm, bp.sample(alarm, 100, seed=0)).set_index("method")["held_out"]
+    assert -np.inf == scores["mle"] < scores["map"] < scores["bayes"]

@@ -1,0 +1,116 @@
+import itertools
+import json
+import os
+import shutil
+import subprocess
+from urllib.parse import unquote
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from matplotlib.text import Text
+from scipy import stats
+
+import bnlearn_params as bp
+from bnlearn_params.cli import main
+from bnlearn_params.plot.placement import place
+from tests import oracle
+
+NODE, STATE = '<b>$\\x$ "n"', "_$\\y$<script>alert('s')</script>"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def awkward():
+    return pd.DataFrame({NODE: [STATE, "b", STATE, None], "c": [STATE, STATE, "d", "d"]})
+
+
+def texts(ax):
+    ax.figure.canvas.draw()  # a label taken for a formula fails here
+    return [text.get_text() for text in ax.figure.findobj(Text)]
+
+
+def test_labels_appear_as_typed_on_the_axes_given(awkward):
+    model, (_, axes) = bp.fit([(NODE, "c")], awkward.dropna()), plt.subplots(3)
+    assert bp.plot.network(model, ax=axes[0]) is axes[0]
+    assert bp.plot.intervals(model, "c", ax=axes[1]) is axes[1]
+    assert bp.plot.density(model, "c", STATE, {NODE: "b"}, ax=axes[2]) is axes[2]
+    assert {NODE, STATE, f"P(c | {NODE})", f"P(c = {STATE} | {NODE} = b)"} <= set(texts(axes[0]))
+
+
+@given(oracle.networks())
+def test_every_node_and_edge_is_placed_downward_without_overlap(network):
+    placement, nodes = place(network.structure), network.nodes
+    assert sorted((nodes[u], nodes[v]) for u, v, _ in placement.routes) == sorted(
+        network.structure.edges
+    )
+    for u, v, between in placement.routes:
+        layers = [layer for _, layer in (placement.nodes[u], *between, placement.nodes[v])]
+        assert set(np.diff(layers)) == {1}
+    assert len(placement.nodes) == len(nodes)
+    for (x, layer), (other_x, other_layer) in itertools.combinations(placement.nodes.values(), 2):
+        assert layer != other_layer or abs(x - other_x) >= 1 - 1e-9
+
+
+def test_the_diagram_shows_marginals_and_no_text_overlaps_on_alarm(alarm):
+    ax = bp.plot.network(alarm, {"BP": "LOW"})
+    assert f"{bp.query(alarm, 'TPR', {'BP': 'LOW'})['LOW']:.1%}" in texts(ax)
+    boxes = [text.get_window_extent().padded(-1) for text in ax.texts]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_the_charts_draw_the_models_numbers(asia, cases):
+    model = bp.fit(asia, cases, prior=bp.priors.Symmetric(2))
+    posterior = model.posterior("lung")
+    bars = np.array(bp.plot.intervals(model, "lung").collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(bars, np.array(posterior.interval())[..., 0].T)
+    after, before = bp.plot.density(model, "lung", "yes", {"smoke": "no"}).lines
+    np.testing.assert_allclose(
+        after.get_ydata(), stats.beta(*posterior.alpha[1]).pdf(after.get_xdata())
+    )
+    np.testing.assert_allclose(before.get_ydata(), stats.beta(2, 2).pdf(before.get_xdata()))
+    climbed = bp.fit(asia, oracle.blanked(cases))
+    assert tuple(bp.plot.trace(climbed).lines[0].get_ydata()) == climbed.report.objective
+
+
+PROBE = """<iframe src="page.html" onload="const d = this.contentDocument;
+document.body.textContent = 'RESULT ' + encodeURIComponent(JSON.stringify({
+ active: d.querySelectorAll('script, b, [src], link').length,
+ headings: [...d.querySelectorAll('h2')].map(e => e.innerText),
+ drawn: [...d.querySelectorAll('svg')].map(e => e.getBoundingClientRect().width > 50),
+ labels: [...d.querySelectorAll('svg text')].map(e => e.textContent),
+ rows: [...d.querySelector('.wide table').rows].map(r => [...r.cells].map(c => c.innerText))
+})) + ' END'"></iframe>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_report_page_in_a_browser(awkward, tmp_path, monkeypatch, write):
+    monkeypatch.chdir(tmp_path)
+    awkward.to_csv("cases.csv", index=False)
+    pd.DataFrame({"from": [NODE], "to": ["c"]}).to_csv("edges.csv", index=False)
+    assert main(["fit", "edges.csv", "cases.csv", "--report", "page.html"]) == 0
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        "chromium",
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path}/profile",
+    ]
+    shown = subprocess.run(
+        [*command, write("probe.html", PROBE).as_uri()], capture_output=True, text=True, timeout=120
+    )
+    page = json.loads(unquote(shown.stdout.partition("RESULT ")[2].partition(" END")[0]))
+    assert (page["active"], page["drawn"]) == (0, [True, True])
+    assert page["headings"] == ["Graph", "Gaps in the data", "Convergence", "Tables"]
+    assert {NODE, STATE} <= set(page["labels"])
+    header, thinnest, fullest = page["rows"]
+    assert (header, thinnest[0], fullest[0]) == ([NODE, STATE, "d", "cases"], "b", STATE)
+    assert "–" in thinnest[1]
