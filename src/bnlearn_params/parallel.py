@@ -6,11 +6,12 @@ number of threads gives the same bits.
 """
 
 import functools
+import importlib
 import os
 import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,6 +31,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _THREAD_PREFIX = "bnlearn-params"
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        value = getattr(importlib.import_module(self._name), attribute)
+        setattr(self, attribute, value)
+        return value
+
+
+def on_first_use(name: str) -> Any:
+    """Stand in for a module of kernels, whose import brings in numba, until it is needed."""
+    return _LazyModule(name)
 
 
 def kernel(function: F) -> F:
@@ -130,9 +146,9 @@ def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
             future.cancel()
 
 
-def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
+def run_all(function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` on each item, on threads, for its effect."""
-    deque(in_order(function, items), maxlen=0)
+    deque(in_order(function, items) if len(items) > 1 else map(function, items), maxlen=0)
 
 
 def interruptibly(function: Callable[[], U]) -> U:

@@ -177,3 +177,10 @@ def test_gaps_can_be_refused_by_row_and_column():
         bp.fit(COIN, data, missing="error")
     with pytest.raises(bp.DataError, match="needs complete data"):
         bp.log_marginal_likelihood(COIN, data, priors.BDeu(1))
+
+
+def test_an_empty_frame_leaves_an_expert_or_an_old_model_as_it_was(asia, cases):
+    oracle.assert_same_tables(bp.fit(asia, cases[:0], prior=priors.Expert(asia, 5)), asia)
+    assert bp.update(bp.fit(asia, cases), cases[:0]) == bp.fit(asia, cases)
+    with pytest.raises(bp.DataError, match="no rows"):
+        bp.fit(asia, cases[:0])

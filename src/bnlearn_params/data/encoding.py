@@ -104,6 +104,13 @@ def _state(index: LabelIndex, label: Any, raw: RawBlock) -> int | None:
 def state_lookup(structure: Structure, v: int, column: Column, raw: RawBlock) -> list[int]:
     """Return the state of each of a column's labels, or GAP."""
     index = structure._state_index(v)
+    if (
+        index.is_text
+        and not raw.is_text
+        and all(type(label) is str for label in column.labels)
+        and tuple(column.labels) == index.labels
+    ):
+        return list(range(len(column.labels)))
     lookup, used = [], None
     for code, label in enumerate(column.labels):
         state = _state(index, label, raw)

@@ -22,40 +22,49 @@ def block_rows(columns: int) -> int:
 
 
 def _labels(values: Any) -> list[Any]:
+    array = getattr(values, "array", values)
+    if isinstance(array, pd.arrays.ArrowStringArray):  # many times faster than through pandas
+        return array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
     if values.dtype == np.float32:  # so that 0.1 stays 0.1
         return [plain(label) for label in np.asarray(values)]
     return np.asarray(values, dtype=object).tolist()  # type: ignore[no-any-return]
 
 
-def pandas_column(series: pd.Series) -> Column:
-    """Encode a column by its categories, or else by its distinct values."""
-    values = series.array
+def pandas_column(values: Any, name: Any = None) -> Column:
+    """Encode a column's array by its categories, or else by its distinct values."""
     if isinstance(values, pd.Categorical):
         labels = _labels(values.categories)
         return Column(labels, narrowed(values.codes, len(labels)), is_categorical=True)
-    if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
+    if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
         return arrow_column(values.__arrow_array__())
     try:
-        codes, distinct = pd.factorize(series)
+        codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise DataError(
-            f"The column {shown(series.name)} holds lists or other values that cannot be states."
+            f"The column {shown(name)} holds lists or other values that cannot be states."
         ) from None
     return Column(_labels(distinct), narrowed(codes, len(distinct)))
+
+
+def _arrays(frame: pd.DataFrame) -> list[Any]:
+    # The public way makes a Series of each column, which on a wide frame costs more than counting.
+    if hasattr(frame, "_iter_column_arrays"):
+        return list(frame._iter_column_arrays())
+    return [column.array for _, column in frame.items()]
 
 
 def pandas_block(frame: pd.DataFrame, request: Request, block: RawBlock | None = None) -> RawBlock:
     """Read a frame as one block, or into a `block` that already says where its rows are from."""
     block = block or RawBlock({}, frame.index)
-    found = request.locate(_labels(frame.columns), block.file or "The data")
-    series = [column for _, column in frame.items()]
+    names, arrays = _labels(frame.columns), _arrays(frame)
+    found = request.locate(names, block.file or "The data")
     if WEIGHTS in found:
-        block.weights = read_weights(series[found.pop(WEIGHTS)], block)
-    chosen = [series[at] for at in found.values()]
-    is_slow = len(frame) >= _THREADED_ROWS and any(
-        not isinstance(column.dtype, pd.CategoricalDtype) for column in chosen
+        block.weights = read_weights(frame.iloc[:, found.pop(WEIGHTS)], block)
+    is_slow = len(frame) >= _THREADED_ROWS and not all(
+        isinstance(arrays[at], pd.Categorical) for at in found.values()
     )
-    columns = in_order(pandas_column, chosen) if is_slow else map(pandas_column, chosen)
+    run: Any = in_order if is_slow else map
+    columns = run(lambda at: pandas_column(arrays[at], names[at]), found.values())
     block.columns = dict(zip(found, columns, strict=True))
     if request.whole:
         block.frame, block.frame_columns = frame, found
@@ -73,7 +82,7 @@ def arrow_column(array: Any, may_be_categorical: bool = True) -> Column:
         try:
             array = array.dictionary_encode()
         except pa.ArrowNotImplementedError:
-            return pandas_column(array.to_pandas())
+            return pandas_column(array.to_pandas().array, f"of type {array.type}")
     indices, dictionary = array.indices, array.dictionary
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(-1)

@@ -46,21 +46,28 @@ def loose_key(label: Label) -> Hashable:
 class LabelIndex:
     """Finds a label's position among known labels: exactly, or else loosely."""
 
-    __slots__ = ("_exact", "_loose", "labels")
+    __slots__ = ("_exact", "_loose", "is_text", "labels")
 
     def __init__(self, labels: Iterable[Label]) -> None:
         self.labels = tuple(labels)
-        self._exact: dict[Hashable, list[int]] = {}
-        for position, label in enumerate(self.labels):
-            key = label if type(label) is str else exact_key(label)
-            self._exact.setdefault(key, []).append(position)
+        self.is_text = set(map(type, self.labels)) <= {str}
+        keys = self.labels if self.is_text else map(exact_key, self.labels)
+        self._exact = dict(zip(keys, range(len(self.labels)), strict=True))
         self._loose: dict[Hashable, list[int]] | None = None
 
     def exact_matches(self, label: Label) -> list[int]:
+        key = label if type(label) is str else exact_key(label)
         try:
-            return self._exact.get(label if type(label) is str else exact_key(label), [])
+            position = self._exact.get(key)
         except TypeError:  # not hashable, so not a label
             return []
+        if position is None:
+            return []
+        if len(self._exact) == len(self.labels):
+            return [position]
+        return [
+            at for at, known in enumerate(self.labels) if self._exact[exact_key(known)] == position
+        ]
 
     def matches(self, label: Label) -> list[int]:
         """Return every position that fits best."""
@@ -78,7 +85,3 @@ class LabelIndex:
         """Return the position if exactly one fits."""
         found = self.matches(label)
         return found[0] if len(found) == 1 else None
-
-    def repeated(self) -> list[Label]:
-        """Return the labels that occur more than once."""
-        return [self.labels[found[0]] for found in self._exact.values() if len(found) > 1]

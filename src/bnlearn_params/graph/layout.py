@@ -71,6 +71,7 @@ class Layout:
                 "raise bnlearn_params.settings.table_cells."
             )
         self.cards = np.array(cards, dtype=np.int64)
+        self.has_choice = self.cards > 1
         self.order = np.array(order, dtype=np.int64)
         self.offsets = _starts(sizes)
         self.state_start = _starts(cards)

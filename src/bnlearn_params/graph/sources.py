@@ -33,7 +33,10 @@ def read_graph(source: Any) -> Graph:
 
 
 def _edge(pair: Any) -> tuple[Label, Label]:
-    ends = list(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | Set) else []
+    is_ordered = type(pair) is tuple or (
+        isinstance(pair, Iterable) and not isinstance(pair, str | Set)
+    )
+    ends = list(pair) if is_ordered else []
     if len(ends) != 2:
         raise StructureError(f"An edge is a (parent, child) pair, not {shown(pair)}.")
     return plain(ends[0]), plain(ends[1])

@@ -1,6 +1,7 @@
 """The directed acyclic graph of a network, with the states of its nodes."""
 
 import copy
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Set
 from functools import cached_property
 from itertools import chain
@@ -132,7 +133,7 @@ class Structure:
     def _with_states(self, states: Mapping[int, Iterable[Label]]) -> "Structure":
         """Return a copy in which undeclared nodes have been given states."""
         result = copy.copy(self)
-        result.__dict__.pop("_pandas_indexes", None)
+        result.__dict__.pop("_pandas_indexes", None)  # nothing else is cached while undeclared
         result._states = list(self._states)
         for v, labels in states.items():
             result._states[v] = LabelIndex(labels)
@@ -143,6 +144,15 @@ class Structure:
         cards = [len(self._state_index(v).labels) for v in range(len(self._nodes))]
         families = [(*parents, v) for v, parents in enumerate(self._parents)]
         return Layout(self._nodes, families, cards, self._order)
+
+    @cached_property
+    def _codes_by_text(self) -> dict[Label, tuple[int, dict[Label, int]]]:
+        """For each node whose name is text: its position, and the code of each state."""
+        return {
+            node: (v, {state: code for code, state in enumerate(self._state_index(v).labels)})
+            for v, node in enumerate(self._nodes)
+            if isinstance(node, str)
+        }
 
     @cached_property
     def _pandas_indexes(self) -> dict[int, pd.Index]:
@@ -218,13 +228,17 @@ def _check_labels(labels: Iterable[Any], role: str) -> None:
 
 
 def _checked_states(node: Label, labels: Iterable[Label]) -> LabelIndex:
-    if isinstance(labels, str | Set) or not isinstance(labels, Iterable):
+    if type(labels) is not list and (
+        isinstance(labels, str | Set) or not isinstance(labels, Iterable)
+    ):
         raise StructureError(f"The states of {shown(node)} must be a list, not {shown(labels)}.")
-    states = [label if type(label) is str else plain(label) for label in labels]
+    states = list(labels)
     if not states:
         raise StructureError(f"{shown(node)} has no states; it needs at least one.")
-    _check_labels(states, f"A state of {shown(node)}")
+    if set(map(type, states)) != {str}:
+        states = list(map(plain, states))
+        _check_labels(states, f"A state of {shown(node)}")
     if len(set(states)) < len(states):
-        twice = LabelIndex(states).repeated() or states
+        twice = [state for state, times in Counter(states).items() if times > 1]
         raise StructureError(f"{shown(node)} lists a state twice: {listed(twice)}.")
     return LabelIndex(states)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.data.encoding import Block
+from bnlearn_params.data.tally import sums_per_row
 from bnlearn_params.errors import TooLargeError
 from bnlearn_params.graph.layout import Codes, Flags, Floats, Ints
 from bnlearn_params.inference import engine
@@ -86,8 +87,6 @@ def planned(
 
 def block_log_likelihood(block: Block, theta: Floats) -> Floats:
     """Return log P(row) with gaps summed out. Complete rows need no tree."""
-    from bnlearn_params.data.tally import sums_per_row
-
     with np.errstate(divide="ignore"):
         result = sums_per_row(block, np.log(theta))
     if not np.isnan(result.sum()):

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 from bnlearn_params import settings
 from bnlearn_params.graph.layout import Codes, Floats, Ints, Layout
 from bnlearn_params.inference.plan import Plan
-from bnlearn_params.parallel import in_order, interruptibly, run_all, spans
+from bnlearn_params.parallel import in_order, interruptibly, on_first_use, run_all, spans
+
+if TYPE_CHECKING:
+    from bnlearn_params.inference import kernels
+else:
+    kernels = on_first_use("bnlearn_params.inference.kernels")
 
 _LANES = 16
 _BLOCK = np.dtype([("linear", np.float64, (_LANES,))])
@@ -97,8 +102,6 @@ def posteriors(plan: Plan, given: Parameters, codes: Codes) -> tuple[Floats, Flo
 
 
 def _posteriors(job: _Job) -> Floats:
-    from bnlearn_params.inference import kernels
-
     joint = np.empty((len(job.log_p), job.plan.outputs))
     run_all(lambda span: job.call(kernels.posteriors, span, joint), job.spans)
     for rows, again in job.underflowed():
@@ -118,8 +121,6 @@ def expected_counts(
 
 
 def _expected_counts(job: _Job, weights: Floats) -> Floats:
-    from bnlearn_params.inference import kernels
-
     size = len(job.plan.table_cells)
 
     def task(span: tuple[int, int]) -> Floats:
@@ -158,8 +159,6 @@ def completions(
 
 
 def _complete(job: _Job, mode: tuple[Any, ...], bounds: Ints, cells: NDArray[np.int32]) -> None:
-    from bnlearn_params.inference import kernels
-
     def task(span: tuple[int, int]) -> None:
         chosen = np.empty(len(job.plan.leaves) + len(job.plan.steps) + 1, dtype=np.int64)
         job.call(kernels.completions, span, *mode, bounds, chosen, cells)

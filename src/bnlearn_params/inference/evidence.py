@@ -56,25 +56,32 @@ def read_evidence(structure: Structure, given: EvidenceLike) -> Evidence:
         given = {}
     if not hasattr(given, "items"):
         raise DataError(f"Evidence is a mapping {{node: state}}, not {shown(given)}.")
-    layout = structure._layout
-    roles = np.zeros(len(structure.nodes), dtype=np.int64)
-    codes = np.full(len(roles), GAP, dtype=layout.code_type)
-    evidence = Evidence(given, roles, codes)
-    seen = set()
+    layout, by_text = structure._layout, structure._codes_by_text
+    roles = np.zeros(len(layout.cards), dtype=np.int64)
+    evidence = Evidence(given, roles, roles.astype(layout.code_type) + GAP)
+    nodes, codes, others = [], [], []
     for node, value in given.items():
-        v = structure._position(node)
-        if v in seen:
-            raise DataError(f"The evidence names {shown(structure.nodes[v])} twice.")
-        seen.add(v)
-        if type(value) is not str and isinstance(
-            value, Set | Mapping | pd.Series | list | np.ndarray
-        ):
-            _add_soft(structure, evidence, v, _likelihoods(structure, v, value))
-        elif (code := structure._state_index(v).find(value)) is not None:
-            roles[v], codes[v] = OBSERVED, code
-        elif not is_gap(value):
-            structure._code(v, value)
+        # Most evidence is text that matches exactly, and there may be a thousand items of it.
+        if type(value) is str and (found := by_text.get(node)) and value in found[1]:
+            nodes.append(found[0])
+            codes.append(found[1][value])
+        else:
+            others.append((structure._position(node), value))
+    if nodes:
+        observed = np.array(nodes)
+        roles[observed], evidence.codes[observed] = OBSERVED, codes
+    for v, value in others:
+        _add(structure, evidence, v, value)
     return evidence
+
+
+def _add(structure: Structure, evidence: Evidence, v: int, value: Any) -> None:
+    if evidence.roles[v]:
+        raise DataError(f"The evidence names {shown(structure.nodes[v])} twice.")
+    if isinstance(value, Set | Mapping | pd.Series | list | np.ndarray):
+        _add_soft(structure, evidence, v, _likelihoods(structure, v, value))
+    elif not is_gap(value) or (isinstance(value, str) and structure._state_index(v).matches(value)):
+        evidence.roles[v], evidence.codes[v] = OBSERVED, structure._code(v, value)
 
 
 def _likelihoods(structure: Structure, v: int, value: Any) -> Floats:

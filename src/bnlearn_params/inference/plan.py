@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,16 @@ from bnlearn_params.errors import TooLargeError
 from bnlearn_params.graph.layout import MOST_AXES, Flags, Ints, Layout
 from bnlearn_params.inference import fields
 from bnlearn_params.inference.roles import OBSERVED, UNOBSERVED
+from bnlearn_params.parallel import on_first_use
+
+if TYPE_CHECKING:
+    from bnlearn_params.inference import order_kernels, plan_kernels
+else:
+    order_kernels = on_first_use("bnlearn_params.inference.order_kernels")
+    plan_kernels = on_first_use("bnlearn_params.inference.plan_kernels")
 
 _CACHED_PLANS = 128
+_UNMEASURED_INDEX_ROWS = 2**20
 _MOST_ATTEMPTS = 96
 _MOST_HOPELESS_ATTEMPTS = 12
 _HARD_CELL_LIMIT = 2**31  # offsets have 32 bits
@@ -25,12 +33,13 @@ _ATTEMPT_COST = 100_000
 _ATTEMPT_COST_PER_TABLE = 10_000
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Plan:
     """The steps that compute P(targets, evidence) from some tables. See `fields`.
 
     `columns` lists the nodes whose codes the plan reads, `cells` is the length of its work
-    buffer for one row, and `work` is its multiplications per row.
+    buffer for one row, `work` is its multiplications per row, and `outputs` is the number of
+    joint states of the targets.
     """
 
     tables: Ints
@@ -40,25 +49,21 @@ class Plan:
     steps: Ints
     back_steps: Ints
     index: NDArray[np.uint32]
-    table_ranges: tuple[Ints, Ints]
+    table_offsets: Ints
     cells: int
     work: float
+    outputs: int
 
     @cached_property
     def table_cells(self) -> Ints:
         """Where each cell of the plan's tables lies among all tables."""
-        starts, stops = self.table_ranges
+        starts, stops = self.table_offsets[self.tables], self.table_offsets[self.tables + 1]
         sizes = stops - starts
         return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
 
     @property
     def nbytes(self) -> int:
         return sum(a.nbytes for a in (self.leaves, self.steps, self.back_steps, self.index))
-
-    @cached_property
-    def outputs(self) -> int:
-        """The number of joint states of the targets."""
-        return int(self.steps[-1, fields.OUTER] * self.steps[-1, fields.INNER])
 
     def __repr__(self) -> str:
         return (
@@ -79,7 +84,7 @@ class _Tree(NamedTuple):
 
 
 def _free(layout: Layout, roles: Ints) -> Flags:
-    return (roles != OBSERVED) & (layout.cards > 1)  # type: ignore[no-any-return]
+    return (roles != OBSERVED) & layout.has_choice  # type: ignore[no-any-return]
 
 
 def table_groups(layout: Layout, roles: Ints, wanted: Flags) -> Ints:
@@ -87,11 +92,11 @@ def table_groups(layout: Layout, roles: Ints, wanted: Flags) -> Ints:
 
     A table gets −1 if it is fully observed or not wanted. `wanted` gains its ancestors.
     """
-    from bnlearn_params.inference.order_kernels import group_tables
-
     groups = np.empty(len(roles), dtype=np.int64)
     free = _free(layout, roles)
-    group_tables(layout.family_start, layout.family, layout.order, free, wanted, groups)
+    order_kernels.group_tables(
+        layout.family_start, layout.family, layout.order, free, wanted, groups
+    )
     return groups
 
 
@@ -104,8 +109,6 @@ def evidence_tables(layout: Layout, roles: Ints) -> Flags:
 
 def query_tables(layout: Layout, roles: Ints, targets: list[int], has_zeros: Flags) -> Flags:
     """Return the tables that P(targets | evidence) depends on, or that can rule it out."""
-    from bnlearn_params.inference.order_kernels import add_checks
-
     wanted = roles != UNOBSERVED
     tables = np.zeros(len(roles), dtype=np.bool_)
     for v in targets:
@@ -113,7 +116,9 @@ def query_tables(layout: Layout, roles: Ints, targets: list[int], has_zeros: Fla
     groups = table_groups(layout, roles, wanted)
     for group in {groups[v] for v in targets} - {-1}:
         tables |= groups == group
-    add_checks(layout.family_start, layout.family, layout.order, roles, has_zeros, tables)
+    order_kernels.add_checks(
+        layout.family_start, layout.family, layout.order, roles, has_zeros, tables
+    )
     return tables
 
 
@@ -184,8 +189,6 @@ def _search(
 def _tree(
     layout: Layout, roles: Ints, free: Flags, tables: Ints, targets: Ints, attempt: int
 ) -> _Tree | None:
-    from bnlearn_params.inference import order_kernels, plan_kernels
-
     graph = layout.family_start, layout.family, layout.cards
     scratch = order_kernels.scratch(len(roles), len(tables))
     eliminated = order_kernels.eliminate(*graph, free, tables, targets, attempt, scratch)
@@ -205,8 +208,6 @@ def _tree(
 
 
 def _compile(layout: Layout, roles: Ints, tables: Ints, tree: _Tree, gradients: bool) -> Plan:
-    from bnlearn_params.inference.plan_kernels import write_leaves, write_steps
-
     columns, column_of = _columns(layout, roles, tables)
     step_count = tree.tensor_count - 1 - tree.leaf_count
     leaves = np.zeros((tree.leaf_count, fields.WIDTH), dtype=np.int64)
@@ -218,21 +219,26 @@ def _compile(layout: Layout, roles: Ints, tables: Ints, tree: _Tree, gradients: 
     shared = tree.tensors, tree.axes, tree.ranks, strides
 
     def write(index: NDArray[Any]) -> tuple[int, int]:
-        at = write_leaves(*graph, tree.rank_of, column_of, *shared, index, leaves, slices)
-        return write_steps(*shared, index, at, leaves, steps, back_steps)
+        at = plan_kernels.write_leaves(
+            *graph, tree.rank_of, column_of, *shared, index, leaves, slices
+        )
+        return plan_kernels.write_steps(*shared, index, at, leaves, steps, back_steps)
 
-    index_rows, back_count = write(np.empty((0, 2), dtype=np.uint32))
-    index = np.empty((index_rows, 2), dtype=np.uint32)
-    write(index)
-    ranges = layout.offsets[tables], layout.offsets[1:][tables]
+    most = int(tree.work + 2 * tree.tensor_count) * (3 if gradients else 1)
+    if most > _UNMEASURED_INDEX_ROWS:
+        most, _ = write(np.empty((0, 2), dtype=np.uint32))
+    index = np.empty((most, 2), dtype=np.uint32)
+    index_rows, back_count = write(index)
+    index = index[:index_rows].copy()
+    outputs = steps.item(-1, fields.OUTER) * steps.item(-1, fields.INNER)
     arrays = tables, columns, leaves, slices, steps, back_steps[:back_count], index
-    return Plan(*arrays, ranges, int(tree.cells) * (1 + gradients), tree.work)
+    return Plan(*arrays, layout.offsets, int(tree.cells) * (1 + gradients), tree.work, outputs)
 
 
 def _columns(layout: Layout, roles: Ints, tables: Ints) -> tuple[Ints, Ints]:
     """Return the nodes whose codes the tables need, and each node's place among them or −1."""
-    from bnlearn_params.inference.plan_kernels import number_columns
-
     column_of = np.zeros(len(roles), dtype=np.int64)
-    number_columns(layout.family_start, layout.family, layout.cards, roles, tables, column_of)
+    plan_kernels.number_columns(
+        layout.family_start, layout.family, layout.cards, roles, tables, column_of
+    )
     return (column_of >= 0).nonzero()[0], column_of

@@ -74,7 +74,12 @@ def query(network: Network, target: Any, evidence: EvidenceLike = None) -> pd.Se
     """
     structure = require_network(network).structure
     targets, index = read_targets(structure, target)
-    return _series(joint(network, targets, read_evidence(structure, evidence)), index)
+    case = read_evidence(structure, evidence)
+    if len(case.given) or len(targets) > 1:
+        return _series(joint(network, targets, case), index)
+    if targets[0] not in network._known_margins:
+        network._known_margins[targets[0]] = joint(network, targets, case)
+    return _series(network._known_margins[targets[0]].copy(), index)
 
 
 def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, pd.Series]:

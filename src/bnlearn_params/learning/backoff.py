@@ -13,18 +13,16 @@ _MARGIN_SMOOTHING = 6.0
 _PARENT_SMOOTHING = 2.0
 _NEAR_SMOOTHING = 0.3
 _DROP_SMOOTHING = 1.0
-# Parents' effects overlap, so their product is damped.
-_PRODUCT_POWER = 0.75
 # A row lends this much less for each parent in which it differs, if that parent has no effect.
-_DECAY = 0.2
+_DECAY = 0.3
 # How fast the decay shrinks with a parent's effect, in nats per row.
 _RELEVANCE = 8.0
 # Log prior weights of the kinds of guess, against the uniform one.
 _LOG_MARGIN = -1.0
-_LOG_SINGLE = 1.0
-_LOG_PRODUCT = 2.0
-_LOG_NEAR = 0.0
-_LOG_DROP = -0.5
+_LOG_SINGLE = 0.0
+_LOG_PRODUCT = -0.5
+_LOG_NEAR = -1.5
+_LOG_DROP = -1.5
 
 _MOST_CELLS = 2**25
 
@@ -65,7 +63,7 @@ def _from_shared_parents(
         if has_room and len(axes) > 2:
             found.append((single, _LOG_SINGLE + share))
         lift = np.log(single / margin)
-        logs += _PRODUCT_POWER * lift
+        logs += lift
         effect = (lent * lift).sum(cells, keepdims=True) / (lent.sum(cells, keepdims=True) + 2)
         decay = np.minimum(_DECAY * np.exp(-_RELEVANCE * effect), 1)
         blurred = blurred + decay * (blurred.sum(axis, keepdims=True) - blurred)

@@ -14,23 +14,22 @@ import numpy as np
 from bnlearn_params.graph.layout import Floats
 
 _STRENGTHS = np.geomspace(0.03, 500, 9)
-# The prior on log s is Student's t. These are its centre and scale for each kind of guess.
-_ROOT_MEAN = 1.5
-_ROOT_DEV = 0.7
-_UNIFORM_MEAN = 0.5
-_UNIFORM_DEV = 0.5
-_OTHER_MEAN = 1.0
-_OTHER_DEV = 1.3
+# The prior on log s is Student's t, with these (centre, scale) for each kind of guess.
+_ROOT_STRENGTH = 1.5, 0.7
+_UNIFORM_STRENGTH = 0.5, 0.5
+_OTHER_STRENGTH = 2.0, 1.3
 _FREEDOM = 3.0
 
-_PEAKS, _FLOORS = (grid.ravel() for grid in np.meshgrid([10.0, 40.0, 150.0], [1.0, 3.0, 10.0]))
-_LOG_PEAKED = -2.0
-_LOG_PEAKED_U = -1.0
+_PEAKS, _FLOORS = (grid.ravel() for grid in np.meshgrid([18.0, 70.0, 270.0], [3.0, 10.0, 30.0]))
+# One more, whose floor is next to nothing, is for tables that are functions of the parents.
+_PEAKS, _FLOORS = np.append(_PEAKS, 10.0), np.append(_FLOORS, 0.003)
+_SLABS = np.array([3.0, 20.0])
 
-_SLABS = np.array([1.0, 6.0])
-_LOG_SPARSE = 0.0
-_LOG_SPARSE_ROOT = -2.0
-_SLAB2 = 0.0
+# Prior weights against those of a guess's smooth components, which sum to 1.
+_UNIFORM_PEAKED_WEIGHT = 1.0
+_OTHER_PEAKED_WEIGHT = 0.15
+_CERTAIN_WEIGHT = 0.2
+_SLAB_WEIGHTS = 0.2, 0.5
 
 
 def _log_rising(base: Floats, steps: Floats | float) -> Floats:
@@ -60,9 +59,9 @@ class Smooth:
 
     @staticmethod
     def prior(guesses: int, states: int) -> Floats:
-        shapes = np.full((guesses, 2), (_OTHER_MEAN, _OTHER_DEV))
-        root = _ROOT_MEAN + np.log(states / 2) / 2, _ROOT_DEV
-        shapes[0] = root if guesses == 1 else (_UNIFORM_MEAN, _UNIFORM_DEV)
+        shapes = np.full((guesses, 2), _OTHER_STRENGTH)
+        root = _ROOT_STRENGTH[0] + np.log(states / 2) / 2, _ROOT_STRENGTH[1]
+        shapes[0] = root if guesses == 1 else _UNIFORM_STRENGTH
         distance = (np.log(_STRENGTHS) - shapes[:, :1]) / shapes[:, 1:]
         density = (1 + distance**2 / _FREEDOM) ** (-(_FREEDOM + 1) / 2)
         return density / density.sum(1, keepdims=True)  # type: ignore[no-any-return]
@@ -94,8 +93,9 @@ class Peaked:
 
     @staticmethod
     def prior(guesses: int, states: int) -> Floats:
-        weights = np.full((guesses, len(_PEAKS)), np.exp(_LOG_PEAKED) / len(_PEAKS))
-        weights[0] = np.exp(_LOG_PEAKED_U) / len(_PEAKS)
+        weights = np.full((guesses, len(_PEAKS)), _OTHER_PEAKED_WEIGHT / len(_PEAKS))
+        weights[0] = _UNIFORM_PEAKED_WEIGHT / len(_PEAKS)
+        weights[:, -1] = _CERTAIN_WEIGHT * (guesses > 1)
         return weights
 
 
@@ -130,8 +130,7 @@ class Sparse:
     @staticmethod
     def prior(guesses: int, states: int) -> Floats:
         weights = np.zeros((guesses, len(_SLABS)))
-        weights[0] = np.exp(_LOG_SPARSE_ROOT if guesses == 1 else _LOG_SPARSE) / len(_SLABS)
-        weights[0, 1] *= np.exp(_SLAB2)
+        weights[0] = _SLAB_WEIGHTS if guesses > 1 else 0  # a root's state that cannot occur is rare
         return weights
 
 

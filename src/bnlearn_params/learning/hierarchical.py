@@ -18,7 +18,7 @@ from bnlearn_params.learning.components import KINDS
 from bnlearn_params.parallel import spans
 
 # The chance that a row is unlike the rest of its table.
-_ODD_ROW = 0.1
+_ODD_ROW = 0.04
 # The guesses come from the same rows that judge them, so their evidence is discounted.
 _TEMPERING = 0.8
 # Past this many cases log Γ has lost the digits that tell components apart, and the prior its say.

@@ -21,6 +21,7 @@ from bnlearn_params.learning.pseudo_counts import empty_row_tables, pseudo_count
 from bnlearn_params.learning.shards import Shard, Summary, prepare
 from bnlearn_params.model.counts import Counts
 from bnlearn_params.model.fitted import FittedNetwork, Recipe
+from bnlearn_params.model.priors import Expert, PseudoCounts
 from bnlearn_params.model.report import FitReport, Trace
 
 
@@ -58,9 +59,9 @@ class Job:
     def from_blocks(self, blocks: Blocks[Block]) -> FittedNetwork:
         reader = partial(_read, self.structure, self.recipe.missing, self._support)
         if self.recipe.missing != "em":
-            return self.from_tally(require_rows(blocks.total(reader)))
+            return self.from_tally(self._with_rows(blocks.total(reader)))
         summary, shards = blocks.split(partial(_prepare, self.structure, reader), settings.em_bytes)
-        total = require_rows(summary.available)
+        total = self._with_rows(summary.available)
         old = 0.0 if self.held is None else self.held._counts._flat
         available = total.counts + old
         estimator = self._estimator(available)
@@ -77,6 +78,11 @@ class Job:
     def from_tally(self, total: Tally) -> FittedNetwork:
         counts = total.counts if self.held is None else total.counts + self.held._counts._flat
         return self._model(self._estimator(counts), counts, total, Trace())
+
+    def _with_rows(self, total: Tally) -> Tally:
+        """Allow an empty frame only where an old model or given numbers leave something to fit."""
+        is_informed = isinstance(self.recipe.prior, Expert | PseudoCounts) or self.held is not None
+        return total if is_informed else require_rows(total)
 
     @cached_property
     def _start(self) -> Floats | None:

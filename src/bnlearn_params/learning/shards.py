@@ -93,7 +93,7 @@ def prepare(
     parts = []
     for group in np.unique(groups[groups >= 0]):
         plan = _group_plan(structure, roles, groups == group, len(block))
-        is_ever_complete = not ((roles == UNOBSERVED) & (layout.cards > 1))[plan.tables].any()
+        is_ever_complete = not ((roles == UNOBSERVED) & layout.has_choice)[plan.tables].any()
         for codes, weights in _distinct_runs(block, plan):
             complete = (codes >= 0).all(axis=0) & is_ever_complete
             if complete.any():

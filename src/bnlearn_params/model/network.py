@@ -59,6 +59,11 @@ class Network:
         """Per node: whether its table can make evidence impossible."""
         return np.logical_or.reduceat(self._theta == 0, self._structure._layout.offsets[:-1])
 
+    @cached_property
+    def _known_margins(self) -> dict[int, Floats]:
+        """P(node) with no evidence, for the nodes that have been asked about."""
+        return {}
+
     def __eq__(self, other: object) -> bool:
         """Networks are equal when their structures and tables are, however they were made."""
         if not isinstance(other, Network) or self._structure != other._structure:
