@@ -20,6 +20,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
 from bnlearn_params import settings
 from bnlearn_params.errors import whole_number
 
@@ -154,6 +157,14 @@ def run_all(function: Callable[[T], object], items: Sequence[T]) -> None:
 def interruptibly(function: Callable[[], U]) -> U:
     """Run one long kernel call on another thread, so that this one can take Ctrl-C."""
     return function() if _in_pool() else _pool(_thread_count()).submit(function).result()
+
+
+def aligned_zeros(length: int, kind: DTypeLike) -> NDArray[Any]:
+    """Return zeros that start on a cache line: a vector that straddles two takes twice as long."""
+    size = length * np.dtype(kind).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip : skip + size].view(kind)
 
 
 def spans(length: int, size: int) -> list[tuple[int, int]]:

@@ -118,3 +118,8 @@ def test_columns_and_weights_are_matched_by_name_and_the_data_is_not_changed():
 def test_bad_tables_name_the_cause(data, message):
     with pytest.raises(bp.DataError, match=message):
         bp.fit("[smoke]", data)
+
+
+def test_a_long_object_column_with_shared_and_separate_objects():
+    values = [*["yes", None, "no", np.nan] * 6000, *("".join(["y", "es"]) for _ in range(5))]
+    assert counted(values, dtype=object) == {"no": 6000, "yes": 6005}

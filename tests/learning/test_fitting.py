@@ -184,3 +184,15 @@ def test_an_empty_frame_leaves_an_expert_or_an_old_model_as_it_was(asia, cases):
     assert bp.update(bp.fit(asia, cases), cases[:0]) == bp.fit(asia, cases)
     with pytest.raises(bp.DataError, match="no rows"):
         bp.fit(asia, cases[:0])
+
+
+def test_small_and_large_tables_count_the_gaps_of_a_shared_column_once():
+    random = np.random.default_rng(0)
+    sizes = {"a": 30, "b": 30, "c": 2}
+    frame = oracle.blanked(
+        pd.DataFrame({v: random.integers(r, size=20_001) for v, r in sizes.items()})
+    )
+    model = bp.fit("[a][b|a][c|b]", frame, method="mle", missing="available")
+    assert model.report.missing_by_column == frame.isna().sum().to_dict()
+    for parent, child in ("ab", "bc"):
+        assert (model.counts[child] == pd.crosstab(frame[parent], frame[child]).to_numpy()).all()

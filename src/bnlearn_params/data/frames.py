@@ -38,12 +38,23 @@ def pandas_column(values: Any, name: Any = None) -> Column:
     if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
         return arrow_column(values.__arrow_array__())
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = _factorized(values)
     except (TypeError, NotImplementedError):
         raise DataError(
             f"The column {shown(name)} holds lists or other values that cannot be states."
         ) from None
     return Column(_labels(distinct), narrowed(codes, len(distinct)))
+
+
+def _factorized(values: Any) -> tuple[Any, Any]:
+    """Readers share one Python object among equal cells, and addresses hash faster than text."""
+    if not isinstance(values, np.ndarray) or values.dtype != object or len(values) < _THREADED_ROWS:
+        return pd.factorize(values)  # type: ignore[no-any-return]
+    objects, addresses = pd.factorize(np.frombuffer(np.ascontiguousarray(values), np.intp))
+    examples = np.empty(len(addresses), dtype=np.intp)
+    examples[objects] = np.arange(len(objects))
+    codes, distinct = pd.factorize(values[examples])
+    return narrowed(codes, len(distinct))[objects], distinct
 
 
 def _arrays(frame: pd.DataFrame) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Packing families into joint tables, so that one look at a row serves several nodes."""
+"""Packing families into joint tables, so that one look-up for a row scores several nodes."""
 
 import math
 from collections import OrderedDict
@@ -9,12 +9,12 @@ import numpy as np
 
 from bnlearn_params.graph.layout import Ints, Layout
 
-JOINT_CELLS = 2048
+_JOINT_CELLS = 4096
 _CANDIDATES = 8
 
 
 class Groups(NamedTuple):
-    """Group g counts the `members` from `member_start[g]` in one table over its `columns`.
+    """Group g adds the tables of the `members` from `member_start[g]` into one over its `columns`.
 
     That table has `cell_start[g + 1] - cell_start[g]` cells, in C order with `strides`.
     """
@@ -41,7 +41,7 @@ def _pack(layout: Layout) -> list[tuple[list[int], set[int]]]:
         columns: set[int] = set()
         near: set[int] = set()
         cells, growth, v = 1, 1, next(iter(waiting))
-        while cells * growth <= JOINT_CELLS and waiting:
+        while cells * growth <= _JOINT_CELLS and waiting:
             del waiting[v]
             members.append(v)
             for u in set(families[v]) - columns:

@@ -1,42 +1,22 @@
 """Kernels that walk columns of codes in place: counting, and summing a table's entries per row.
 
-Columns come as memory addresses, whose owner must outlive the call.
-`graph` is a layout's (family_start, family, strides, offsets, cards).
+Columns come as memory addresses, whose owner must outlive the call. `graph` is a layout's
+(family_start, family, strides, offsets, cards).
 """
 
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
+from bnlearn_params.data import bits
 from bnlearn_params.data.groups import Groups
 from bnlearn_params.graph.layout import Codes, Floats, Ints
-from bnlearn_params.parallel import instruction, kernel, subkernel
+from bnlearn_params.parallel import kernel, subkernel
 
 Graph = tuple[Ints, Ints, Ints, Ints, Ints]
-Scratch = tuple[Codes, NDArray[Any], NDArray[Any], NDArray[Any], Floats]
-
-_CHUNK = 2048
-# Consecutive rows often hit one cell. Each waits for the last one's store unless it has a copy.
-_COPIES = 4
-
-
-@instruction
-def _column(typing: Any, address: Any, kind: Any, start: Any, size: Any) -> Any:
-    """View `size` codes, from row `start` of the column at `address`, as an array like `kind`."""
-    result = types.Array(kind.dtype, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(result)(context, builder)
-        data = builder.gep(builder.inttoptr(args[0], array.data.type), [args[2]])
-        step = context.get_constant(types.intp, kind.dtype.bitwidth // 8)
-        context.populate_array(
-            array, data=data, shape=[args[3]], strides=[step], itemsize=step, meminfo=None
-        )
-        return array._getvalue()
-
-    return result(types.int64, kind, types.intp, types.intp), generate
+Scratch = tuple[NDArray[np.uint32], Codes]
+"""A flat index and a sign for each row of a chunk."""
 
 
 @kernel
@@ -45,7 +25,7 @@ def gather(
 ) -> None:
     """Copy rows from `start` into `codes`, through the renumbering `states` unless it is empty."""
     for k in range(len(nodes)):
-        column, out = _column(addresses[nodes[k]], codes, start, codes.shape[1]), codes[k]
+        column, out = bits.column(addresses[nodes[k]], codes, start, codes.shape[1]), codes[k]
         for i in range(len(out)):
             out[i] = column[i]
         if len(states):
@@ -68,33 +48,145 @@ def renumbered_cells(graph: Graph, state_start: Ints, states: Ints, cells: Ints)
                     cells[cell + code * strides[k]] = cells[cell] + shift
 
 
+@kernel
+def count_by_bits(
+    graph: Graph,
+    state_start: Ints,
+    nodes: Ints,
+    columns: Ints,
+    addresses: Ints,
+    kind: Codes,
+    rows: tuple[int, int],
+    scratch: tuple[Ints, Ints, Ints],
+    counts: Floats,
+    gaps: Ints,
+) -> None:
+    """Add rows to the counts of `nodes`, whose families are among `columns`, of dtype `kind`.
+
+    Each state gets a plane with one bit per row. A cell's count is the number of bits in the AND
+    of its states' planes, which takes a few instructions for hundreds of rows.
+    """
+    planes, masks, path = scratch
+    cards, chunk = graph[4], planes.shape[1] * bits.WORD
+    for start in range(rows[0], rows[1], chunk):
+        size = chunk if start + chunk < rows[1] else rows[1] - start
+        for v in columns:
+            column, observed = bits.column(addresses[v], kind, start, size), 0
+            for code in range(cards[v]):
+                observed += _fill_plane(column, code, planes[state_start[v] + code])
+            gaps[v] = gaps[v] + size - observed
+        for v in nodes:
+            _count_cells(
+                graph, state_start, v, planes, (size - 1) // bits.WORD + 1, masks, path, counts
+            )
+
+
+@subkernel
+def _fill_plane(column: Codes, code: int, plane: Ints) -> int:
+    whole, total = len(column) // bits.WORD, 0
+    for word in range(whole):
+        plane[word] = bits.equal_bits(column, word * bits.WORD, code)
+        total += bits.ones(plane[word])
+    if len(column) % bits.WORD:
+        rest = 0
+        for bit in range(len(column) % bits.WORD):
+            rest |= (column[whole * bits.WORD + bit] == code) << bit
+        plane[whole] = rest
+        total += bits.ones(rest)
+    return total
+
+
+@subkernel
+def _count_cells(
+    graph: Graph,
+    state_start: Ints,
+    v: int,
+    planes: Ints,
+    words: int,
+    masks: Ints,
+    path: Ints,
+    counts: Floats,
+) -> None:
+    """Walk v's table depth first, one axis a level, and skip the branches that no row takes.
+
+    `masks[depth]` marks the rows that have the states chosen so far; `masks[0]` is all ones.
+    """
+    family_start, family, strides, offsets, cards = graph
+    first, last = family_start[v], family_start[v + 1] - family_start[v] - 1
+    depth, cell, path[0] = 0, offsets[v], 0
+    while depth >= 0:
+        u, code, found = family[first + depth], path[depth], 0
+        if code == cards[u]:
+            cell -= code * strides[first + depth]
+            depth -= 1
+        else:
+            mask, plane, narrower = masks[depth], planes[state_start[u] + code], masks[depth + 1]
+            if depth == last:
+                for word in range(words):
+                    found += bits.ones(mask[word] & plane[word])
+                counts[cell] += found
+            else:
+                for word in range(words):
+                    both = mask[word] & plane[word]
+                    narrower[word] = both
+                    found |= both
+                if found:
+                    depth += 1
+                    path[depth] = 0
+                    continue
+        if depth >= 0:
+            path[depth] += 1
+            cell += strides[first + depth]
+
+
 @subkernel
 def _flat_index(
-    addresses: Ints,
-    nodes: Ints,
-    strides: Ints,
-    start: int,
-    index: NDArray[Any],
-    signs: Codes,
+    addresses: Ints, nodes: Ints, strides: Ints, start: int, index: NDArray[Any], signs: Codes
 ) -> None:
-    """Write Σ code · stride for each row. `signs` turns negative for rows that have a gap."""
+    """Write Σ code · stride for each row, or 0 for one with a gap, whose sign turns negative."""
     for i in range(len(index)):
         index[i] = 0
     for k in range(len(nodes)):
-        column, stride = _column(addresses[nodes[k]], signs, start, len(index)), strides[k]
+        column, stride = bits.column(addresses[nodes[k]], signs, start, len(index)), strides[k]
         for i in range(len(index)):
             index[i] += column[i] * stride
             signs[i] |= column[i]
+    for i in range(len(index)):
+        index[i] = index[i] if signs[i] >= 0 else np.uint32(0)
 
 
-@subkernel
-def _clear(signs: Codes) -> bool:
-    """Zero `signs`, and return whether any was negative."""
-    merged = 0
-    for i in range(len(signs)):
-        merged |= signs[i]
-        signs[i] = 0
-    return merged < 0
+@kernel
+def count_by_index(
+    graph: Graph,
+    nodes: Ints,
+    addresses: Ints,
+    weights: Floats,
+    rows: tuple[int, int],
+    scratch: Scratch,
+    counts: Floats,
+    gaps: Ints,
+) -> None:
+    """Add rows to the counts of `nodes` one at a time. Empty `weights` count each row once."""
+    family_start, family, strides, offsets, _ = graph
+    chunk = len(scratch[0])
+    for start in range(rows[0], rows[1], chunk):
+        size = chunk if start + chunk < rows[1] else rows[1] - start
+        index, signs = scratch[0][:size], scratch[1][:size]
+        for v in nodes:
+            column, table, missing = (
+                bits.column(addresses[v], signs, start, size),
+                counts[offsets[v] :],
+                0,
+            )
+            for i in range(size):
+                signs[i] = 0
+                missing += column[i] < 0
+            gaps[v] += missing
+            first, last = family_start[v], family_start[v + 1]
+            _flat_index(addresses, family[first:last], strides[first:last], start, index, signs)
+            for i in range(size):
+                weight = weights[np.uint64(start + i)] if len(weights) else 1.0
+                table[index[i]] += weight * (signs[i] >= 0)
 
 
 @subkernel
@@ -108,115 +200,6 @@ def _member_cells(graph: Graph, groups: Groups, g: int, v: int, cells: NDArray[A
             stride += strides[k] * (family[k] == groups.columns[c])
         for cell in range(step, step * np.uint64(cards[groups.columns[c]])):
             cells[cell] = cells[cell - step] + stride
-
-
-@subkernel
-def _count_family(
-    graph: Graph,
-    v: int,
-    addresses: Ints,
-    weights: Floats,
-    start: int,
-    index: NDArray[Any],
-    signs: Codes,
-    counts: Floats,
-) -> int:
-    """Count the rows that are complete for v's family, and return the gaps in v's own column."""
-    family_start, family, strides, offsets, _ = graph
-    first, last = family_start[v], family_start[v + 1]
-    _flat_index(addresses, family[first:last], strides[first:last], start, index, signs)
-    table, column, gaps = counts[offsets[v] :], _column(addresses[v], signs, start, len(index)), 0
-    for i in range(len(index)):
-        # No branch: a row with a gap adds zero to the first cell.
-        is_complete = signs[i] >= 0
-        weight = weights[start + i] if len(weights) else 1.0
-        table[np.uint32(index[i] * is_complete)] += weight * is_complete
-        gaps += column[i] < 0
-    _clear(signs)
-    return gaps
-
-
-@kernel
-def count(
-    graph: Graph,
-    groups: Groups,
-    addresses: Ints,
-    weights: Floats,
-    rows: tuple[int, int],
-    group_span: tuple[int, int],
-    scratch: Scratch,
-    counts: Floats,
-    gaps: Ints,
-) -> None:
-    """Add some rows to the counts of some groups' members. Empty `weights` count each row once."""
-    all_signs, short_index, long_index, copies, joint = scratch
-    for g in range(group_span[0], group_span[1]):
-        size = groups.cell_start[g + 1] - groups.cell_start[g]
-        members = groups.members[groups.member_start[g] : groups.member_start[g + 1]]
-        first, last = groups.column_start[g], groups.column_start[g + 1]
-        nodes, strides = groups.columns[first:last], groups.strides[first:last]
-        for start in range(rows[0], rows[1], _CHUNK):
-            length = _CHUNK if start + _CHUNK < rows[1] else rows[1] - start
-            index, signs = short_index[:length], all_signs[:length]
-            if size <= len(joint):
-                _flat_index(addresses, nodes, strides, start, index, signs)
-            if size > len(joint) or _clear(signs):
-                for v in members:
-                    wide = long_index[:length]
-                    gaps[v] += _count_family(
-                        graph, v, addresses, weights, start, wide, signs, counts
-                    )
-            elif len(weights):
-                for i in range(length):
-                    joint[index[i]] += weights[start + i]
-            else:
-                _histogram(index, copies)
-        if size <= len(joint):
-            _fold(graph, groups, g, copies, joint[:size], long_index, counts)
-
-
-@subkernel
-def _histogram(index: NDArray[Any], copies: NDArray[Any]) -> None:
-    whole = np.uint64(len(index) // _COPIES * _COPIES)
-    for i in range(np.uint64(0), whole, np.uint64(_COPIES)):
-        for copy in range(_COPIES):
-            copies[np.uint64(index[i + np.uint64(copy)] * _COPIES + copy)] += 1
-    for i in range(whole, np.uint64(len(index))):
-        copies[index[i] * _COPIES] += 1
-
-
-@subkernel
-def _fold(
-    graph: Graph,
-    groups: Groups,
-    g: int,
-    copies: NDArray[Any],
-    joint: Floats,
-    cells: NDArray[Any],
-    counts: Floats,
-) -> None:
-    """Sum a group's joint table out into its members' counts, and zero it for the next group."""
-    for cell in range(len(joint)):
-        for copy in range(_COPIES):
-            joint[cell] += copies[cell * _COPIES + copy]
-            copies[cell * _COPIES + copy] = 0
-    for m in range(groups.member_start[g], groups.member_start[g + 1]):
-        _member_cells(graph, groups, g, groups.members[m], cells)
-        for cell in range(len(joint)):
-            counts[cells[cell]] += joint[cell]
-    for cell in range(len(joint)):
-        joint[cell] = 0
-
-
-def scratch(kind: np.dtype[Any], joint_cells: int = 0) -> Scratch:
-    """Return zeroed scratch space: signs, two indexes, histogram copies and a joint table."""
-    return (
-        np.zeros(_CHUNK, kind),
-        np.zeros(_CHUNK, np.uint16),
-        np.zeros(max(_CHUNK, joint_cells), np.uint32),
-        np.zeros(joint_cells * _COPIES, np.uint32),
-        np.zeros(joint_cells),
-    )
 
 
 @kernel
@@ -242,9 +225,10 @@ def sum_per_row(
     out: Floats,
 ) -> None:
     """Write each row's sum of entries over the joint tables, or NaN if it has a gap."""
-    all_signs, _, all_index, _, _ = scratch
-    for start in range(rows[0], rows[1], _CHUNK):
-        length = _CHUNK if start + _CHUNK < rows[1] else rows[1] - start
+    all_index, all_signs = scratch
+    chunk = len(all_index)
+    for start in range(rows[0], rows[1], chunk):
+        length = chunk if start + chunk < rows[1] else rows[1] - start
         index, signs, sums = all_index[:length], all_signs[:length], out[start : start + length]
         for i in range(length):
             signs[i], sums[i] = 0, 0.0
@@ -253,8 +237,6 @@ def sum_per_row(
             nodes, strides = groups.columns[first:last], groups.strides[first:last]
             _flat_index(addresses, nodes, strides, start, index, signs)
             joint = joints[groups.cell_start[g] :]
-            for i in range(length):
-                index[i] = index[i] if signs[i] >= 0 else np.uint32(0)
             for i in range(length):
                 sums[i] += joint[index[i]]
         for i in range(length):

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from bnlearn_params import settings
 from bnlearn_params.graph.layout import Codes, Floats, Ints, Layout
 from bnlearn_params.inference.plan import Plan
-from bnlearn_params.parallel import in_order, interruptibly, on_first_use, run_all, spans
+from bnlearn_params.parallel import (
+    aligned_zeros,
+    in_order,
+    interruptibly,
+    on_first_use,
+    run_all,
+    spans,
+)
 
 if TYPE_CHECKING:
     from bnlearn_params.inference import kernels
@@ -49,11 +56,7 @@ def _no_soft_evidence(layout: Layout) -> Floats:
 
 
 def _work_buffer(cells: int, kind: np.dtype[Any]) -> NDArray[Any]:
-    if kind is not _BLOCK:
-        return np.empty(cells, kind)
-    raw = np.empty(cells * kind.itemsize + 64, np.uint8)
-    skip = -raw.ctypes.data % 64  # a vector that straddles cache lines takes twice as long
-    return raw[skip : skip + cells * kind.itemsize].view(kind)
+    return aligned_zeros(cells, kind) if kind is _BLOCK else np.empty(cells, kind)
 
 
 class _Job:

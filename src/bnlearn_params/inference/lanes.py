@@ -14,10 +14,10 @@ from numba import types
 from numba.core import cgutils, config
 from numba.extending import models, register_model
 
+from bnlearn_params.data import bits
 from bnlearn_params.parallel import instruction
 
 _DOUBLE = ir.DoubleType()
-_INT32 = ir.IntType(32)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -47,12 +47,6 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [cell], inbounds=True), _DOUBLE.as_pointer())
 
 
-def _splat(builder: Any, scalar: Any, width: int) -> Any:
-    empty = ir.Constant(ir.VectorType(_DOUBLE, width), ir.Undefined)
-    first = builder.insert_element(empty, scalar, _INT32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, width), None))
-
-
 def _call(builder: Any, name: str, *args: Any) -> Any:
     kind = args[0].type
     suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
@@ -74,7 +68,9 @@ def _times(builder: Any, vector: _Vector, x: Any, y: Any) -> Any:
 def _plus(builder: Any, vector: _Vector, x: Any, y: Any) -> Any:
     if not vector.is_log:
         return builder.fadd(x, y)
-    peak = _larger(builder, _larger(builder, x, y), _splat(builder, _DOUBLE(-1e300), vector.width))
+    peak = _larger(
+        builder, _larger(builder, x, y), bits.splat(builder, _DOUBLE(-1e300), vector.width)
+    )
     terms = [_call(builder, "exp", builder.fsub(value, peak)) for value in (x, y)]
     return builder.fadd(peak, _call(builder, "log", builder.fadd(*terms)))
 
@@ -143,7 +139,7 @@ def everywhere(typing: Any, work: Any, probability: Any) -> Any:
     vector = _vector_of(work)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _splat(builder, _encoded(builder, vector, args[1]), vector.width)
+        return bits.splat(builder, _encoded(builder, vector, args[1]), vector.width)
 
     return vector(work, types.float64), generate
 
@@ -154,10 +150,10 @@ def where_state(typing: Any, codes: Any, state: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def constant(number: float) -> Any:
-            return _splat(builder, _DOUBLE(number), value.width)
+            return bits.splat(builder, _DOUBLE(number), value.width)
 
         fits = builder.or_(
-            builder.fcmp_ordered("==", args[0], _splat(builder, args[1], value.width)),
+            builder.fcmp_ordered("==", args[0], bits.splat(builder, args[1], value.width)),
             builder.fcmp_ordered("<", args[0], constant(0)),
         )
         return builder.select(fits, args[2], constant(-math.inf if value.is_log else 0))

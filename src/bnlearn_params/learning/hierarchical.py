@@ -88,7 +88,7 @@ def _widened(counts: Floats, alpha: Floats, second_moment: Floats) -> Floats:
     size = posterior.sum(1)
     variance = second_moment - (posterior**2).sum(1) / size**2
     matched = (1 - second_moment) / np.maximum(variance, 1e-12)
-    shrink = np.clip(1 - matched / size, 0, 0.9 * (alpha / posterior).min(1))
+    shrink = np.clip(1 - matched / size, 0, 0.999 * (alpha / posterior).min(1))
     return alpha - shrink[:, None] * posterior  # type: ignore[no-any-return]
 
 

@@ -1,0 +1,43 @@
+"""Run us beside pgmpy, pyAgrum and R bnlearn: python -m benchmarks [section ...]
+
+Every comparison first checks that the answers agree. R is found as Rscript on the PATH, or through
+the RSCRIPT variable. The output is Markdown.
+"""
+
+import importlib
+import logging
+import sys
+import warnings
+
+from benchmarks.tools import describe_machine
+
+SECTIONS = {
+    "fit": "complete_data.fit",
+    "rows": "complete_data.score_and_sample",
+    "load": "startup.load",
+    "start": "startup.start",
+    "em": "gaps.em",
+    "predict": "gaps.predict",
+    "query": "queries.query",
+    "curves": "accuracy.curves",
+    "prior": "accuracy.prior",
+    "intervals": "accuracy.intervals",
+    "files": "large_data.files",
+    "dask": "large_data.dask",
+    "scaling": "scaling.scaling",
+}
+
+
+def main(names):
+    if unknown := set(names) - set(SECTIONS):
+        sys.exit(f"Unknown sections {sorted(unknown)}; choose from {list(SECTIONS)}.")
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    print(describe_machine())
+    for name in names or SECTIONS:
+        module, function = SECTIONS[name].split(".")
+        getattr(importlib.import_module(f"benchmarks.{module}"), function)()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

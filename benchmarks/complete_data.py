@@ -1,0 +1,74 @@
+"""Fitting, scoring and sampling complete rows."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import bnlearn_params as bp
+from benchmarks.peers import BDEU, agree, flat, pgmpy_fit, pyagrum_fit
+from benchmarks.tools import comparison, run_r, timed, versus
+from bnlearn_params.cli.writing import write_table
+from tests.standard import standard
+
+
+def files(network, data, folder):
+    """Write the network with our writer, which the peers then read, and the data as CSV."""
+    paths = Path(folder, "network.bif"), Path(folder, "cases.csv")
+    bp.save(network, paths[0])
+    write_table(iter([data]), paths[1], as_json=False, guard=False)
+    return paths
+
+
+def fit_rows(name, rows):
+    network = standard(name)
+    data, job = bp.sample(network, rows, seed=0), f"Fit {name}, {rows:,} rows"
+    ours, model = timed(lambda: bp.fit(network, data, prior=BDEU), 20)
+    with tempfile.TemporaryDirectory() as folder:
+        bif, csv = files(network, data, folder)
+        r = run_r("fit", bif, csv)
+        peers = {
+            "R bnlearn": (None, flat(model)) if r is None else (r[0], r[1:]),
+            "pyAgrum": pyagrum_fit(network, csv, with_reading=False),
+            "pgmpy": pgmpy_fit(network, data),
+        }
+    for peer, (seconds, tables) in peers.items():
+        agree(flat(model), tables)
+        yield versus(job, ours, peer, seconds)
+    if rows == 20_000:
+        default, _ = timed(lambda: bp.fit(network, data), 20)
+        for peer in ("pgmpy", "R bnlearn"):
+            yield versus(f"{job}, our default prior", default, f"{peer} (BDeu)", peers[peer][0])
+    if rows == 1_000_000:
+        for kind in ("str", "object"):
+            text = data.astype(kind)
+            ours, model = timed(lambda text=text: bp.fit(network, text, prior=BDEU), 2)
+            seconds, tables = pgmpy_fit(network, text)
+            agree(flat(model), tables)
+            yield versus(f"{job}, `{kind}` columns", ours, "pgmpy", seconds)
+
+
+def fit():
+    cases = ("asia", 5000), ("alarm", 20_000), ("alarm", 1_000_000), ("link", 100_000)
+    comparison("Fitting, BDeu(1)", (row for case in cases for row in fit_rows(*case)))
+
+
+def score_and_sample():
+    alarm, rows = standard("alarm"), 1_000_000
+    sampling, data = timed(lambda: bp.sample(alarm, rows, seed=0), 10)
+    scoring, logs = timed(lambda: bp.log_likelihood(alarm, data), 20)
+    with tempfile.TemporaryDirectory() as folder:
+        bif, csv = files(alarm, data, folder)
+        scored, sampled = run_r("score", bif, csv), run_r("sample", bif, rows)
+    if scored is not None:
+        agree(logs, scored[1:])
+        shares = [data[v].value_counts(normalize=True, sort=False) for v in alarm.nodes]
+        agree(np.concatenate(shares), sampled[1:], 0.004)
+    jobs = ("Log-likelihood of", scoring, scored), ("Sample", sampling, sampled)
+    comparison(
+        "Scoring and sampling",
+        (
+            versus(f"{job} {rows:,} alarm rows", ours, "R bnlearn", None if r is None else r[0])
+            for job, ours, r in jobs
+        ),
+    )

@@ -1,0 +1,90 @@
+"""The gain from a second thread, and growth at ten times the rows, nodes or file size."""
+
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import bnlearn_params as bp
+from benchmarks.peers import BDEU
+from benchmarks.tools import duration, table, timed
+from tests.oracle import blanked
+from tests.standard import standard
+
+STEPS = bp.EMOptions(max_iter=3, tol=0, accelerate=False)
+
+
+def ladder(nodes):
+    """Three-state nodes, each with the two before it as parents."""
+    names = [f"x{i}" for i in range(nodes)]
+    edges = [(names[j], names[i]) for i in range(nodes) for j in range(max(i - 2, 0), i)]
+    structure, random = (
+        bp.Structure(edges, states=dict.fromkeys(names, tuple("abc"))),
+        np.random.default_rng(0),
+    )
+    return bp.Network(
+        structure, {v: random.dirichlet([0.2] * 3, [3] * len(structure.parents(v))) for v in names}
+    )
+
+
+def jobs(network, rows):
+    data = bp.sample(network, rows, seed=0)
+    gappy = blanked(data, 0.2)
+    return {
+        "`fit`": partial(bp.fit, network, data, prior=BDEU),
+        "`fit`, weights": partial(bp.fit, network, data, prior=BDEU, weights=np.ones(rows)),
+        "`log_likelihood`": partial(bp.log_likelihood, network, data),
+        "`sample`": partial(bp.sample, network, rows),
+        "`fit`, gaps, 3 iterations": partial(bp.fit, network, gappy, prior=BDEU, em=STEPS),
+        "`predict_proba`, gaps": partial(bp.predict_proba, network, gappy, network.nodes[5]),
+    }
+
+
+def cost(job):
+    seconds, _ = timed(job, 3)
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{duration(seconds)}, {peak / 1e6:.1f} MB"
+
+
+def second_thread(job):
+    bp.settings.threads = 1
+    alone, _ = timed(job, 3)
+    bp.settings.threads = None
+    return f"{alone / timed(job, 3)[0]:.2f}×"
+
+
+def load_row(extension, folder):
+    cells = [extension]
+    for nodes in (2000, 20_000):
+        path = Path(folder, f"network{extension}")
+        bp.save(ladder(nodes), path)
+        cells.append(
+            f"{path.stat().st_size / 1e6:.1f} MB, {duration(timed(partial(bp.load, path), 2)[0])}"
+        )
+    return cells
+
+
+def scaling():
+    alarm = standard("alarm")
+    columns = {
+        "alarm, 100,000 rows": jobs(alarm, 100_000),
+        "alarm, 1,000,000 rows": jobs(alarm, 1_000_000),
+        "50 nodes, 20,000 rows": jobs(ladder(50), 20_000),
+        "500 nodes, 20,000 rows": jobs(ladder(500), 20_000),
+    }
+    large = columns["alarm, 1,000,000 rows"]
+    rows = (
+        [name, *(cost(column[name]) for column in columns.values()), second_thread(large[name])]
+        for name in large
+    )
+    table("Time and peak allocation, result included", ["Job", *columns, "Second thread"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = (
+            load_row(extension, folder) for extension in (".bif", ".net", ".xml", ".xdsl", ".json")
+        )
+        table("Loading ten times the file", ["Format", "2,000 nodes", "20,000 nodes"], rows)

@@ -1,0 +1,98 @@
+"""Timing, printing, and running the peers."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+RSCRIPT = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
+NO_R = "not installed"
+
+
+def timed(function, repeats=5, warm=True):
+    """Return the best time of some calls, in seconds, and the last result."""
+    if warm:
+        function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{number(seconds / size)} {unit}"
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def ratio(theirs, ours):
+    return f"{number(theirs / ours)}×" + " (peer wins)" * bool(theirs < ours)
+
+
+def versus(job, ours, peer, theirs):
+    """Return a row for `comparison`. A peer that is not installed has no time."""
+    if theirs is None:
+        return [job, duration(ours), peer, NO_R, ""]
+    return [job, duration(ours), peer, duration(theirs), ratio(theirs, ours)]
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def comparison(title, rows):
+    table(title, ["Job", "We take", "Peer", "It takes", "Ratio"], rows)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def has_r():
+    if not RSCRIPT:
+        return False
+    return subprocess.run([RSCRIPT, "-e", "library(bnlearn)"], capture_output=True).returncode == 0
+
+
+def run_r(job, *arguments):
+    """Run a job of peer.R, and return the numbers that it prints; None without R bnlearn."""
+    if not has_r():
+        return None
+    command = [RSCRIPT, Path(__file__).with_name("peer.R"), job, *arguments]
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True)
+    return np.array(done.stdout.split(), dtype=float)
+
+
+def in_new_process(code, **variables):
+    """Run code that may set `result`. Return the process's seconds, peak megabytes and result."""
+    ending = """
+import json, re
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+print(json.dumps([peak, globals().get("result")]))"""
+    start = time.perf_counter()
+    command = [sys.executable, "-W", "ignore", "-c", code + ending]
+    done = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, *json.loads(done.stdout.splitlines()[-1])
+
+
+def describe_machine():
+    names = "bnlearn-params", "pgmpy", "pyagrum", "numba", "pandas", "pyarrow"
+    versions = ", ".join(f"{name} {version(name)}" for name in names)
+    r = f"R bnlearn {run_r('version')[0]:g}" if has_r() else f"R bnlearn {NO_R}"
+    python = f"Python {platform.python_version()}"
+    return f"{os.cpu_count()} cores, {platform.machine()}, {python}, {versions}, {r}."
