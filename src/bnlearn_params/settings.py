@@ -19,7 +19,7 @@ tree_cells: int = 250_000_000
 file_bytes: int = 64 * 2**20
 """Largest network file, after unpacking."""
 
-file_labels: int = 1_000_000
+file_labels: int = 400_000
 """Most nodes and states, counted together, in a network file."""
 
 file_nesting: int = 100

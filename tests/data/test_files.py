@@ -115,3 +115,8 @@ def test_excel_with_a_title_and_several_sheets(tmp_path, write):
     assert bp.count(DECLARED, bp.DataFile(path, sheet="more"))["smoke"].tolist() == [0, 1]
     with pytest.raises(bp.DataError, match="not an Excel workbook"):
         bp.count(EDGES, write("b.xlsx", path.read_bytes()[:900]))
+
+
+def test_a_row_of_totals_does_not_pass_unnoticed(write):
+    with pytest.warns(bp.BayesNetWarning, match="row of totals"):
+        bp.count(EDGES, write("a.csv", CLEAN + "Total,,3.75\n"), weights="w")

@@ -136,6 +136,11 @@ def test_edge_lists(write, text):
     assert bp.load_structure(write("e.csv", text)) == bp.Structure("[a][c][d][b|a:c]")
 
 
+def test_an_edge_list_that_lost_a_column_is_refused(write):
+    with pytest.raises(bp.FormatError, match="no edges"):
+        bp.load_structure(write("e.csv", "to\nb\nc\n"))
+
+
 def star(parents):
     names = [f"p{i}" for i in range(parents)]
     variables = "".join(
@@ -155,8 +160,9 @@ def star(parents):
         ("a.json", "[" * 100_000, "nested"),
         ("a.uai", "BAYES 1 999999999", "table_cells"),
         ("a.uai", "BAYES 1 9999999", "file_labels"),
+        ("a.xml", "<a/>" * 2_000_000, "file_labels"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_files_past_a_limit_are_refused(write, name, content, message):
     with pytest.raises(bp.TooLargeError, match=message):

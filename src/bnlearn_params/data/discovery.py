@@ -15,6 +15,7 @@ from bnlearn_params.graph.structure import Structure
 
 _MANY_FRACTIONS = 10
 _MANY_NUMBERS = 50
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 
 @dataclass
@@ -95,6 +96,12 @@ def _states(node: Label, column: _Labels, rows: int) -> list[Label]:
         )
     spellings = [label for label, _ in column.labels.values()]
     _warn_of_lookalikes(node, spellings)
+    for label, is_cell in column.labels.values():
+        if is_cell and label.strip().casefold() in _TOTALS:
+            warn(
+                f"The column {shown(node)} holds {shown(label)}, which is taken as a state. If "
+                "that is a row of totals, delete it; if not, declare the node's states."
+            )
     if column.is_ordered:
         return spellings
     states = _distinct(list(column.labels.values()))

@@ -33,7 +33,7 @@ def read_weights(values: pd.Series, block: RawBlock, decimal_mark: str = ".") ->
         row = int(valid.argmin())
         raise DataError(
             f"In {block.where(row)}, the weight is {shown(str(values.iloc[row]))}. "
-            "Weights must be finite numbers and not negative."
+            "Weights must be finite numbers, not negative, with no thousands separators."
         )
     return np.require(numbers, requirements=["C", "W"])  # type: ignore[no-any-return]
 

@@ -19,7 +19,7 @@ from bnlearn_params.formats.scanner import (
 from bnlearn_params.formats.texts import node_texts
 from bnlearn_params.model.network import Network
 
-_DISCRETE = re.compile(r"\s*+discrete\s*+(?:\[\s*+(\d{0,9})\s*+\])?\s*+\{", re.I | re.ASCII)
+_DISCRETE = re.compile(r"\s*+discrete\s*+(?:\[\s*+([0-9]{0,9})\s*+\])?\s*+\{", re.I)
 _NEEDS_QUOTES = re.compile(r'[\s,;|(){}"\\\x00-\x1f\ud800-\udfff]|/[/*]|^$')
 
 

@@ -4,14 +4,23 @@ import csv
 import io
 
 from bnlearn_params.errors import FormatError, shown
+from bnlearn_params.formats.scanner import check_item_count
 from bnlearn_params.graph.structure import Structure
 
-_HEADERS = (("from", "to"), ("parent", "child"), ("source", "target"))
+_HEADERS = (
+    ("from", "to"),
+    ("parent", "child"),
+    ("source", "target"),
+    ("src", "dst"),
+    ("cause", "effect"),
+)
 _SEPARATORS = ",;\t"
 
 
 def read(text: str, source: str) -> Structure:
     """Read a header such as from,to and one edge a row. A row with one name adds a lone node."""
+    check_item_count(text.count("\n"), 1, "rows", source)
+    check_item_count(sum(map(text.count, _SEPARATORS)), 8, "cells", source)
     sep = max(_SEPARATORS, key=text[:10_000].count)
     reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)
     try:
@@ -27,6 +36,8 @@ def read(text: str, source: str) -> Structure:
         ends = [cells[at] for at in columns if at < len(cells) and cells[at]]
         nodes += ends
         edges += [ends] * (len(ends) == 2)
+    if not edges:
+        raise FormatError(f"{source} has no edges: no row has both a parent and a child.")
     return Structure(edges, nodes=nodes)
 
 

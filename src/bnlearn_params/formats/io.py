@@ -9,6 +9,7 @@ from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, lis
 from bnlearn_params.files import GZIP_ERRORS, PathLike, extension, open_bytes, replacing
 from bnlearn_params.formats import bif, dsc, edge_list, model_json, net, uai, xdsl, xmlbif
 from bnlearn_params.formats.draft import Draft
+from bnlearn_params.formats.scanner import check_item_count
 from bnlearn_params.formats.typed_labels import type_note, typed_nodes
 from bnlearn_params.graph.structure import Structure
 from bnlearn_params.model.network import Network, require_network
@@ -118,7 +119,10 @@ def save(network: Network, path: PathLike) -> None:
     if comment and (note := type_note(network.structure)):
         lines.append(comment.format(note))
     content = "\n".join([*lines, ""]).encode()
-    if len(content) > settings.file_bytes:  # we would refuse to read it back
+    # Write nothing that we would refuse to read. A node or an edge takes several XML tags.
+    layout = network.structure._layout
+    check_item_count(int(layout.state_start[-1]) + 4 * len(layout.family), 1, "labels", str(path))
+    if len(content) > settings.file_bytes:
         raise _too_large(path)
     with replacing(path) as stream:
         stream.write(content)

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bnlearn_params import settings
 from bnlearn_params.errors import FormatError, TooLargeError, one_of, shown, whole_number
-from bnlearn_params.formats.scanner import check_nesting
+from bnlearn_params.formats.scanner import check_item_count, check_nesting
 from bnlearn_params.formats.typed_labels import DECODING_ERRORS, decoded, encoded
 from bnlearn_params.graph.layout import Floats
 from bnlearn_params.graph.structure import Structure
@@ -122,8 +121,7 @@ def _read_prior(entry: Any) -> priors.Prior | None:
 
 def read(text: str, source: str) -> Network:
     check_nesting(text, "[]{}", source)
-    if text.count("[") + text.count("{") + text.count('"') // 2 > 8 * settings.file_labels:
-        raise TooLargeError(f"{source} has too many items for bnlearn_params.settings.file_labels.")
+    check_item_count(text.count("[") + text.count("{") + text.count('"') // 2, 8, "items", source)
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -13,9 +13,7 @@ from bnlearn_params.formats.scanner import STRING, Scanner, phrases, words
 from bnlearn_params.graph.layout import Floats
 
 # A property ends at a semicolon. Without one it ends with its line, or where its block does.
-PROPERTY = re.compile(
-    rf'(?:[^";\n]++|{STRING}|")*+;|(?:[^"{{}}\n]++|{STRING}|\{{[^{{}}\n]*+\}}|["{{])*+'
-)
+PROPERTY = re.compile(rf'(?:[^";{{}}\n]++|{STRING}|\{{[^{{}}\n]*+\}}|["{{])*+;?')
 _KEYWORD = re.compile(r"[\s;]*+(?:(table|default|property|function|type)(?![a-z_])\s*+:?)?", re.I)
 _STATEMENT = re.compile(rf'(?:[^";]++|{STRING}|")*+')
 _PLAIN_BLOCK = re.compile(r'[^"{}]*+\}')
@@ -142,7 +140,7 @@ class ProbabilityBlock:
             table[...] = whole.get("table", whole.get("default"))
         for row, text, place in self._labelled_rows():
             numbers = self.draft.numbers(text, width, place, child)
-            if is_set[row] and not np.array_equal(table[row], numbers):
+            if is_set[row]:
                 raise self.draft.error(place, f"the table of {shown(child)} gives this row twice.")
             table[row], is_set[row] = numbers, True
         if whole or is_set.all():

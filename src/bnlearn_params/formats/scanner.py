@@ -21,6 +21,7 @@ _ESCAPE = re.compile(r'\\(["\\nrt]|u[0-9a-fA-F]{4})')
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\x7f\ud800-\udfff]')
 _LONGEST_LIST = 2**23
+_PIECE = 2**20
 
 
 def unquoted(token: str) -> str:
@@ -69,9 +70,22 @@ def check_nesting(text: str, brackets: str, source: str) -> None:
     steps = np.zeros(256, dtype=np.int8)
     steps[list(brackets[::2].encode())], steps[list(brackets[1::2].encode())] = 1, -1
     bare = re.sub(STRING, "", text) if '"' in text else text
-    changes = steps[np.frombuffer(bare.encode(), np.uint8)]
-    if changes[changes != 0].cumsum(dtype=np.int32).max(initial=0) > settings.file_nesting:
-        raise too_deep(source)
+    depth = 0
+    for start in range(0, len(bare), _PIECE):
+        piece = np.frombuffer(bare[start : start + _PIECE].encode(), np.uint8)
+        depths = depth + steps[piece].cumsum()
+        if depths.max() > settings.file_nesting:
+            raise too_deep(source)
+        depth = depths[-1]
+
+
+def check_item_count(count: int, per_label: int, what: str, source: str) -> None:
+    """Refuse a file that has so many small items that parsing it would take too much memory."""
+    if count > per_label * settings.file_labels:
+        raise TooLargeError(
+            f"{source} is past the limit of {per_label * settings.file_labels:,} {what}. "
+            "Raise bnlearn_params.settings.file_labels."
+        )
 
 
 def too_deep(source: str) -> TooLargeError:

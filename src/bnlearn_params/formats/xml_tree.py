@@ -7,7 +7,7 @@ from typing import Any
 
 from bnlearn_params import settings
 from bnlearn_params.errors import FormatError, TooLargeError
-from bnlearn_params.formats.scanner import too_deep
+from bnlearn_params.formats.scanner import check_item_count, too_deep
 from bnlearn_params.formats.texts import cannot_hold
 
 # XMLBIF 0.2 opens with an upper-case declaration that is not legal XML.
@@ -43,19 +43,13 @@ def _local(name: str) -> str:
 
 class _Builder:
     def __init__(self, source: str) -> None:
-        self.source, self.count = source, 0
+        self.source = source
         self.path = [Element("", {}, 0)]
         self.expat: Any = None
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self.count += 1 + len(attributes)
         if len(self.path) > settings.file_nesting:
             raise too_deep(self.source)
-        if self.count > 2 * settings.file_labels:
-            raise TooLargeError(
-                f"{self.source} is past the limit of {2 * settings.file_labels:,} elements and "
-                "attributes, which is twice bnlearn_params.settings.file_labels."
-            )
         named = {_local(name): value for name, value in attributes.items()}
         element = Element(_local(tag), named, self.expat.CurrentLineNumber)
         self.path[-1].children.append(element)
@@ -80,6 +74,7 @@ def parse(content: bytes, source: str, root_tag: str) -> Element:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import ParseError, XMLParser
 
+    check_item_count(content.count(b"<") + content.count(b"="), 4, "tags and attributes", source)
     builder = _Builder(source)
     parser = XMLParser(target=builder)
     builder.expat = parser.parser
