@@ -2,12 +2,13 @@
 
 import operator
 import pickle
+import sys
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -30,7 +31,7 @@ class Blocks(ABC, Generic[T]):
         """Make a summary and a remainder of each item; add the first, keep the second.
 
         The remainders can be passed over any number of times. Past `budget` bytes, as told by
-        their `nbytes`, they may be kept on disk.
+        `sys.getsizeof`, they may be kept on disk.
         """
 
     @abstractmethod
@@ -75,8 +76,8 @@ class _Spool(Generic[T]):
         self._file: IO[bytes] | None = None
         self._spilled = 0
 
-    def append(self, item: Any) -> None:
-        self._budget -= item.nbytes
+    def append(self, item: T) -> None:
+        self._budget -= sys.getsizeof(item)
         if self._budget >= 0:
             self._held.append(item)
             return

@@ -38,25 +38,31 @@ def _add(*summaries: Any) -> Any:
 
 
 class DaskBlocks(Blocks[T]):
-    """One delayed item per partition. Dask recomputes those that a lost worker held."""
+    """One delayed value per partition. Dask recomputes those that a lost worker held.
 
-    def __init__(self, parts: list[Any]) -> None:
-        self._parts = parts
+    The functions to apply run in one task, so that nothing in between goes to another worker.
+    """
+
+    def __init__(self, parts: list[Any], functions: tuple[OnWorker, ...] = ()) -> None:
+        self._parts, self._functions = parts, functions
 
     def __iter__(self) -> Iterator[T]:
-        return (part.compute() for part in self._parts)
+        return (item.compute() for item in self._items())
 
-    def map(self, function: Callable[[T], U]) -> "DaskBlocks[U]":
+    def _items(self) -> list[Any]:
         import dask
 
-        # As data, the function and the tables that it holds are in the graph once, not per task.
-        shared = dask.delayed([OnWorker(function)], traverse=False, pure=False)
-        return DaskBlocks([dask.delayed(_call, pure=False)(shared, part) for part in self._parts])
+        # As data, the functions and the tables that they hold are in the graph once, not per task.
+        shared = dask.delayed(list(self._functions), traverse=False, pure=False)
+        return [dask.delayed(_apply, pure=False)(shared, part) for part in self._parts]
+
+    def map(self, function: Callable[[T], U]) -> "DaskBlocks[U]":
+        return DaskBlocks(self._parts, (*self._functions, OnWorker(function)))
 
     def total(self, function: Callable[[T], S]) -> S:
         import dask
 
-        level = self.map(function)._parts
+        level = self.map(function)._items()
         while len(level) > 1:
             add = dask.delayed(_add, pure=False)
             level = [add(*level[start:stop]) for start, stop in spans(len(level), _FAN_IN)]
@@ -65,9 +71,13 @@ class DaskBlocks(Blocks[T]):
     def split(self, function: Callable[[T], tuple[S, U]], budget: int) -> tuple[S, "DaskBlocks[U]"]:
         import dask
 
-        pairs: DaskBlocks[tuple[S, U]] = DaskBlocks(list(dask.persist(*self.map(function)._parts)))
+        pairs: DaskBlocks[tuple[S, U]] = DaskBlocks(
+            list(dask.persist(*self.map(function)._items()))
+        )
         return pairs.total(operator.itemgetter(0)), pairs.map(operator.itemgetter(1))
 
 
-def _call(shared: list[OnWorker], item: Any) -> Any:
-    return shared[0](item)
+def _apply(functions: list[OnWorker], item: Any) -> Any:
+    for function in functions:
+        item = function(item)
+    return item

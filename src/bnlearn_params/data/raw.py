@@ -43,8 +43,7 @@ class RawBlock:
     frame: pd.DataFrame | None = None
     frame_columns: dict[int, int] | None = None
 
-    @property
-    def nbytes(self) -> int:
+    def __sizeof__(self) -> int:
         """The memory that keeping this block would add: little beside the caller's own frame."""
         owned = [column.codes.nbytes for column in self.columns.values()]
         return 0 if self.is_callers else sum(owned) + getattr(self.weights, "nbytes", 0)

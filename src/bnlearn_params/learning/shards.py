@@ -40,8 +40,8 @@ class Shard:
 
     parts: list[Part]
 
-    @property
-    def nbytes(self) -> int:
+    def __sizeof__(self) -> int:
+        """Tell the spool what keeping this costs, and Dask what moving it would."""
         plans = {id(part.plan): part.plan.nbytes for part in self.parts}
         return sum(plans.values()) + sum(p.codes.nbytes + p.weights.nbytes for p in self.parts)
 
