@@ -112,6 +112,7 @@ def test_columns_and_weights_are_matched_by_name_and_the_data_is_not_changed():
         (pd.DataFrame({"smoke": [None]}), "only gaps"),
         (pd.DataFrame({"smoke": [[1]]}), "cannot be states"),
         (np.zeros((2, 1)), "must be a pandas"),
+        (pd.Series({"smoke": "yes"}), "found a Series"),
         (iter([]), "read only once"),
     ],
 )

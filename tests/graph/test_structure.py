@@ -27,6 +27,7 @@ def test_lone_nodes_and_partly_declared_states():
     structure = bp.Structure([("a", "b")], nodes=["z"], states={"a": [1, 0]})
     assert structure.nodes == ("z", "a", "b")
     assert (structure.states("a"), structure.states("b")) == ((1, 0), None)
+    assert bp.Structure([], states={"coin": ["h", "t"]}).nodes == ("coin",)
 
 
 @pytest.mark.parametrize(

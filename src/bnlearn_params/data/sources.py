@@ -1,5 +1,6 @@
 """From anything that users pass as data to blocks of rows."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -62,7 +63,8 @@ def _read(data: Any, request: Request) -> Iterator[RawBlock]:
         yield from blocks
         return
     number = 0
-    for number, item in enumerate(data if isinstance(data, Iterable) else [data], 1):
+    is_several = isinstance(data, Iterable) and not isinstance(data, pd.Series | io.IOBase)
+    for number, item in enumerate(data if is_several else [data], 1):
         if (blocks := _table_blocks(item, request, f"frame {number}, ")) is None:
             raise DataError(
                 "Data must be a pandas or Polars frame, an Arrow table, a path, a DataFile, a Dask "

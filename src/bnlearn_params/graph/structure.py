@@ -36,6 +36,8 @@ class Structure:
         if isinstance(nodes, str):
             raise StructureError(f"nodes is a list of names; write [{shown(nodes)}].")
         names = list(chain(map(plain, nodes), graph.nodes, *graph.edges))
+        if not names and isinstance(states, Mapping):
+            names = list(map(plain, states))
         _check_labels(names, "A node's name")
         self._nodes = tuple(dict.fromkeys(names))
         if not self._nodes:
