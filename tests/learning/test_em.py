@@ -75,7 +75,7 @@ def test_converged_em_agrees_with_pyagrum(asia, write):
         str(write("d.csv", data.to_csv(index=False, na_rep="?"))), template, ["?"]
     )
     learner.useSmoothingPrior(1)
-    learner.useEMWithDiffCriterion(1e-10)
+    learner.useEM(1e-13)
     theirs, ours = learner.learnParameters(template.dag()), bp.fit(asia, data, prior=K2)
     for node in asia.nodes:
         want = theirs.cpt(node).reorganize([node, *reversed(asia.parents(node))]).toarray()

@@ -69,6 +69,7 @@ def write(network: Network) -> Iterator[str]:
         yield '  <VARIABLE TYPE="nature">'
         yield _tag("NAME", node.name)
         yield from (_tag("OUTCOME", state) for state in node.states)
+        yield "    <PROPERTY></PROPERTY>"  # optional, but pyAgrum 2.0 refuses a node without one
         yield "  </VARIABLE>"
     for node in nodes:
         yield "  <DEFINITION>"
