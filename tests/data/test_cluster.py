@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pytest
@@ -48,6 +49,20 @@ def test_em_and_updates_agree_with_local_ones(client, asia, data):
     local = bp.fit(asia, data, **STEPS)
     oracle.assert_same_tables(bp.fit(asia, frame, **STEPS), local, atol=1e-9)
     oracle.assert_same_tables(bp.update(local, frame), bp.update(local, data), atol=1e-9)
+
+
+def test_only_counts_travel_between_workers(alarm):
+    frame = dd.from_pandas(oracle.blanked(bp.sample(alarm, 24_000, seed=0), 0.2), npartitions=12)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster) as own,
+    ):
+        bp.fit(alarm, frame, em=bp.EMOptions(tol=1e-6))
+        logs = own.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    sizes = [size for log in logs.values() for entry in log for size in entry["keys"].values()]
+    assert 0 < max(sizes) < 2000 * 37  # an encoded partition
 
 
 def test_predictions_are_lazy(client, asia, data):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 from bnlearn_params.data.blocks import Blocks
@@ -11,6 +11,7 @@ from bnlearn_params.parallel import spans, using_threads
 T = TypeVar("T")
 U = TypeVar("U")
 S = TypeVar("S")
+Functions = tuple[Callable[[Any], Any], ...]
 
 _FAN_IN = 8
 
@@ -27,6 +28,7 @@ class OnWorker:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        self.__name__ = "bnlearn_params"  # the tasks' name in Dask's dashboard
 
     def __call__(self, *arguments: Any) -> Any:
         with using_threads(1):
@@ -43,7 +45,7 @@ class DaskBlocks(Blocks[T]):
     The functions to apply run in one task, so that nothing in between goes to another worker.
     """
 
-    def __init__(self, parts: list[Any], functions: tuple[OnWorker, ...] = ()) -> None:
+    def __init__(self, parts: list[Any], functions: Functions = ()) -> None:
         self._parts, self._functions = parts, functions
 
     def __iter__(self) -> Iterator[T]:
@@ -52,12 +54,13 @@ class DaskBlocks(Blocks[T]):
     def _items(self) -> list[Any]:
         import dask
 
-        # As data, the functions and the tables that they hold are in the graph once, not per task.
-        shared = dask.delayed(list(self._functions), traverse=False, pure=False)
-        return [dask.delayed(_apply, pure=False)(shared, part) for part in self._parts]
+        # Each task carries the functions and their tables. Were those a value of their own, Dask
+        # would as readily send a partition to the tables as the tables to a partition.
+        apply = dask.delayed(OnWorker(partial(_apply, self._functions)), pure=False)
+        return [apply(part) for part in self._parts]
 
     def map(self, function: Callable[[T], U]) -> "DaskBlocks[U]":
-        return DaskBlocks(self._parts, (*self._functions, OnWorker(function)))
+        return DaskBlocks(self._parts, (*self._functions, function))
 
     def total(self, function: Callable[[T], S]) -> S:
         import dask
@@ -77,7 +80,7 @@ class DaskBlocks(Blocks[T]):
         return pairs.total(operator.itemgetter(0)), pairs.map(operator.itemgetter(1))
 
 
-def _apply(functions: list[OnWorker], item: Any) -> Any:
+def _apply(functions: Functions, item: Any) -> Any:
     for function in functions:
         item = function(item)
     return item
