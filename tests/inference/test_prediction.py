@@ -102,3 +102,11 @@ def test_rows_with_different_gaps_work_where_one_tree_for_all_would_not(monkeypa
     answers = bp.predict_proba(link, rows, target)
     np.testing.assert_allclose(answers.loc[3], bp.query(link, target, rows.loc[3].drop(target)))
     assert np.isfinite(bp.log_likelihood(link, bp.impute(link, rows))).all()
+
+
+def test_an_imputed_frame_shares_nothing_with_the_data(asia):
+    data = bp.sample(asia, 5, seed=0).assign(note=np.arange(5), smoke=["yes"] * 5)
+    before = data.copy()
+    result = bp.impute(asia, data)
+    result.loc[0, ["note", "smoke", "asia"]] = [9, "no", "yes"]
+    pd.testing.assert_frame_equal(data, before)

@@ -62,7 +62,7 @@ def weight_series(weights: Any, data: Any) -> pd.Series:
     if np.ndim(weights) != 1:
         raise DataError("weights must be a column name or an array with one number per row.")
     if not isinstance(weights, pd.Series):
-        return pd.Series(np.asarray(weights))
+        return pd.Series(np.asarray(weights), copy=False)
     if not isinstance(data, pd.DataFrame) or weights.index.equals(data.index):
         return weights
     if not weights.index.is_unique or not data.index.isin(weights.index).all():

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bnlearn_params.data.dataset import case_blocks
 from bnlearn_params.data.encoding import Block, state_lookup
+from bnlearn_params.data.raw import narrowed
 from bnlearn_params.graph.layout import GAP, Codes, Flags
 from bnlearn_params.graph.structure import Structure, label_index
 from bnlearn_params.inference import engine
@@ -29,6 +30,11 @@ def _complete(network: Network, block: Block) -> tuple[Codes, Flags]:
     return result, impossible
 
 
+def _recoded(codes: Codes, labels: list[Any], categories: pd.Index) -> Codes:
+    places = np.append(categories.get_indexer(label_index(labels)), GAP)
+    return narrowed(places, len(categories))[codes]
+
+
 def _as_in_the_data(
     structure: Structure, v: int, block: Block, old: pd.Series, codes: Codes
 ) -> Any:
@@ -37,20 +43,44 @@ def _as_in_the_data(
     lookup = state_lookup(structure, v, column, block.raw)
     spelling = {state: label for label, state in zip(column.labels, lookup, strict=True)}
     labels = [spelling.get(state, label) for state, label in enumerate(states)]
-    gaps = np.array([*lookup, GAP])[column.codes] == GAP
+    gaps = (np.array([*lookup, GAP]) == GAP)[column.codes]
     if not gaps.any():
-        return old.array
+        return old.array.copy()
     if isinstance(old.dtype, pd.CategoricalDtype):
         kept = [label for label, state in zip(column.labels, lookup, strict=True) if state != GAP]
         categories = label_index(dict.fromkeys([*kept, *labels]))
-        own = np.append(categories.get_indexer(label_index(column.labels)), GAP)[column.codes]
-        filled = np.append(categories.get_indexer(label_index(labels)), GAP)[codes]
+        own, filled = (
+            _recoded(column.codes, column.labels, categories),
+            _recoded(codes, labels, categories),
+        )
         return pd.Categorical.from_codes(np.where(gaps, filled, own), categories, old.cat.ordered)
     values = old.to_numpy(dtype=object, copy=True)
     values[gaps] = label_index([*labels, None]).to_numpy(dtype=object)[codes[gaps]]
     result = pd.Series(values, dtype=object)
     keeps_type = all(state in spelling for state in np.unique(codes[gaps]) if state != GAP)
     return (result.astype(old.dtype) if keeps_type else result.infer_objects()).array
+
+
+def _filled_frame(
+    structure: Structure, block: Block, codes: Codes, is_pandas: bool
+) -> pd.DataFrame:
+    """Return the block's frame with its nodes' columns completed, sharing no memory with it."""
+    frame, places = block.raw.frame, block.raw.frame_columns
+    assert frame is not None
+    assert places is not None
+    node_at, columns = {at: v for v, at in places.items()}, []
+    for at, (_, old) in enumerate(frame.items()):
+        if (v := node_at.get(at)) is None:
+            columns.append(old.array.copy())
+        elif is_pandas:
+            columns.append(_as_in_the_data(structure, v, block, old, codes[v]))
+        else:
+            columns.append(categorical(structure, v, codes[v]))
+    columns += [categorical(structure, v, codes[v].copy()) for v in block.absent]
+    result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+    added = [structure.nodes[v] for v in block.absent]
+    result.columns = label_index([*frame.columns, *added]) if added else frame.columns
+    return result
 
 
 def imputed_blocks(network: Network, data: Any) -> Iterator[pd.DataFrame]:
@@ -60,20 +90,7 @@ def imputed_blocks(network: Network, data: Any) -> Iterator[pd.DataFrame]:
     for block in case_blocks(structure, data, whole=True):
         codes, failed = _complete(network, block)
         impossible.add(block, failed)
-        frame, places = block.raw.frame, block.raw.frame_columns
-        assert frame is not None
-        assert places is not None
-        columns = {at: column.array for at, (_, column) in enumerate(frame.items())}
-        for v in range(len(codes)):
-            if v in places and isinstance(data, pd.DataFrame):
-                old = frame.iloc[:, places[v]]
-                columns[places[v]] = _as_in_the_data(structure, v, block, old, codes[v])
-            else:
-                columns[places.get(v, len(columns))] = categorical(structure, v, codes[v])
-        result = pd.DataFrame(columns, frame.index)
-        added = [structure.nodes[v] for v in block.absent]
-        result.columns = label_index([*frame.columns, *added]) if added else frame.columns
-        yield result
+        yield _filled_frame(structure, block, codes, isinstance(data, pd.DataFrame))
     impossible.warn()
 
 

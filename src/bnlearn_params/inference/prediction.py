@@ -19,6 +19,8 @@ from bnlearn_params.inference.plan import query_tables
 from bnlearn_params.inference.sampling import categorical
 from bnlearn_params.model.network import Network, require_network
 
+_AS_NAN = "such rows are predicted as NaN"
+
 
 class ImpossibleRows:
     """Counts rows of probability zero over blocks, for one warning at the end."""
@@ -48,24 +50,30 @@ def joined(parts: Iterable[Any], data: Any) -> Any:
     return pd.concat(listed, ignore_index=not is_dask_frame(data))
 
 
-def block_probabilities(network: Network, block: Block, v: int) -> Floats:
-    """Return P(v | row), axes (row, state), for a block in which v has no column."""
+def _batch_probabilities(network: Network, block: Block, v: int) -> Iterator[tuple[Ints, Floats]]:
+    """Yield row numbers and P(v | row), axes (row, state), for a block in which v has no column."""
     layout = block.layout
     given = engine.parameters(layout, network._theta)
-    result = np.empty((len(block), layout.cards[v]))
 
     def tables(roles: Ints) -> Flags:
         return query_tables(layout, roles, [v], network._has_zeros)
 
     for rows, plan, codes in planned(block, tables, (v,)):
-        _, result[rows] = engine.posteriors(plan, given, codes)
+        yield rows, engine.posteriors(plan, given, codes)[1]
+
+
+def block_probabilities(network: Network, block: Block, v: int) -> Floats:
+    """Return P(v | row), axes (row, state), for a block in which v has no column."""
+    result = np.empty((len(block), block.layout.cards[v]))
+    for rows, values in _batch_probabilities(network, block, v):
+        result[rows] = values
     return result
 
 
 def probability_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.DataFrame]:
     """Yield the rows of `predict_proba` a block at a time."""
     structure = require_network(network).structure
-    v, impossible = structure._position(target), ImpossibleRows("such rows are predicted as NaN")
+    v, impossible = structure._position(target), ImpossibleRows(_AS_NAN)
     for block in case_blocks(structure, data, ignored=[v]):
         values = block_probabilities(network, block, v)
         impossible.add(block, np.isnan(values[:, 0]))
@@ -73,11 +81,22 @@ def probability_blocks(network: Network, data: Any, target: Label) -> Iterator[p
     impossible.warn()
 
 
-def most_probable_states(network: Network, target: Label, probabilities: pd.DataFrame) -> pd.Series:
-    v, values = network.structure._position(target), probabilities.to_numpy()
-    codes = np.where(np.isnan(values[:, 0]), GAP, values.argmax(axis=1))
-    states = categorical(network.structure, v, codes)
-    return pd.Series(states, probabilities.index, name=network.nodes[v])
+def best_codes(probabilities: Floats) -> Ints:
+    """Return each row's most probable state, or GAP for an impossible row."""
+    return np.where(np.isnan(probabilities[:, 0]), GAP, probabilities.argmax(axis=1))
+
+
+def _predicted_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.Series]:
+    structure = require_network(network).structure
+    v, impossible = structure._position(target), ImpossibleRows(_AS_NAN)
+    for block in case_blocks(structure, data, ignored=[v]):
+        codes = np.empty(len(block), dtype=block.layout.code_type)
+        for rows, values in _batch_probabilities(network, block, v):
+            codes[rows] = best_codes(values)
+        impossible.add(block, codes == GAP)
+        states = categorical(structure, v, codes)
+        yield pd.Series(states, block.raw.index, name=network.nodes[v], copy=False)
+    impossible.warn()
 
 
 def _lazily(function: Callable[..., Any], network: Network, data: Any, target: Label) -> Any:
@@ -99,8 +118,7 @@ def predict(network: Network, data: Any, target: Label) -> pd.Series:
     """Return the target's most probable state in each row, as a categorical; the first on a tie."""
     if is_dask_frame(data):
         return _lazily(predict, network, data, target)
-    parts = probability_blocks(network, data, target)
-    return joined((most_probable_states(network, target, part) for part in parts), data)
+    return joined(_predicted_blocks(network, data, target), data)
 
 
 def log_likelihood_blocks(network: Network, data: Any) -> Iterator[Floats]:

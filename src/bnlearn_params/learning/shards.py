@@ -5,6 +5,7 @@ in no group, and rows that are complete for a group, are counted once. Each grou
 rows, over its own columns only and without repeats, as a `Part`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -116,16 +117,23 @@ def _group_plan(structure: Structure, roles: Ints, tables: np.ndarray, rows: int
         ) from None
 
 
-def _distinct_runs(block: Block, plan: Plan) -> list[tuple[Codes, Floats]]:
+def _distinct_runs(block: Block, plan: Plan) -> Iterator[tuple[Codes, Floats]]:
+    """Yield the distinct rows of each span of a block, joining spans that have few of them."""
+
     def run(span: tuple[int, int]) -> tuple[Codes, Floats]:
         weights = None if block.weights is None else block.weights[span[0] : span[1]]
         return distinct_rows(block.codes(plan.columns, *span), weights)
 
-    runs = list(in_order(run, spans(len(block), _PART_ROWS)))
-    if len(runs) > 1 and sum(len(weights) for _, weights in runs) <= 2 * _PART_ROWS:
-        codes, weights = zip(*runs, strict=True)
-        return [distinct_rows(np.concatenate(codes, axis=1), np.concatenate(weights))]
-    return runs
+    held: list[tuple[Codes, Floats]] = []
+    for rows in in_order(run, spans(len(block), _PART_ROWS)):
+        held.append(rows)
+        if sum(len(weights) for _, weights in held) > 2 * _PART_ROWS:
+            yield from held
+            held = []
+    if len(held) > 1:
+        codes, weights = zip(*held, strict=True)
+        held = [distinct_rows(np.concatenate(codes, axis=1), np.concatenate(weights))]
+    yield from held
 
 
 def _count_complete(layout: Layout, plan: Plan, codes: Codes, weights: Floats, out: Floats) -> None:
