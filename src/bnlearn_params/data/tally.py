@@ -63,7 +63,7 @@ def _index_scratch(layout: Layout) -> Any:
 
 def _bit_scratch(layout: Layout, rows: int) -> tuple[Ints, Ints, Ints]:
     states = int(layout.state_start[-1])
-    words = 8 * max(min(_PLANE_WORDS // states // 8, 16, rows // 512 + 1), 1)
+    words = 8 * max(min(_PLANE_WORDS // states // 8, 32, rows // 512 + 1), 1)
     planes = aligned_zeros((states + MOST_AXES + 1) * words, np.int64).reshape(-1, words)
     planes[states] = -1
     return planes[:states], planes[states:], np.zeros(MOST_AXES, dtype=np.int64)

@@ -86,6 +86,7 @@ def _fill_plane(column: Codes, code: int, plane: Ints) -> int:
     whole, total = len(column) // bits.WORD, 0
     for word in range(whole):
         plane[word] = bits.equal_bits(column, word * bits.WORD, code)
+    for word in range(whole):  # in a loop of its own, this is vectorised
         total += bits.ones(plane[word])
     if len(column) % bits.WORD:
         rest = 0
