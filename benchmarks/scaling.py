@@ -9,11 +9,18 @@ import numpy as np
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU
-from benchmarks.tools import duration, table, timed
+from benchmarks.tools import duration, in_new_process, table, timed
 from tests.oracle import blanked
 from tests.standard import standard
 
 STEPS = bp.EMOptions(max_iter=3, tol=0, accelerate=False)
+LOAD = """
+import time, bnlearn_params as bp
+bp.example("asia")
+start = time.perf_counter()
+bp.load({!r})
+result = time.perf_counter() - start
+"""
 
 
 def ladder(nodes):
@@ -59,13 +66,13 @@ def second_thread(job):
 
 
 def load_row(extension, folder):
+    """A load has its own process, as the garbage collector slows with all else that is in one."""
     cells = [extension]
     for nodes in (2000, 20_000):
         path = Path(folder, f"network{extension}")
         bp.save(ladder(nodes), path)
-        cells.append(
-            f"{path.stat().st_size / 1e6:.1f} MB, {duration(timed(partial(bp.load, path), 2)[0])}"
-        )
+        seconds = min(in_new_process(LOAD.format(str(path)))[2] for _ in range(3))
+        cells.append(f"{path.stat().st_size / 1e6:.1f} MB, {duration(seconds)}")
     return cells
 
 
