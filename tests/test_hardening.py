@@ -110,8 +110,10 @@ def test_kernels_pass_with_bounds_checking_on(tmp_path):
         "learning/test_em.py",
         "learning/test_fitting.py",
         "data/test_files.py",
+        "data/test_strings.py",
     ]
     chosen = "enumerated or samples_follow or plain_loop or hundreds or 3000 or text_is_cut"
+    chosen += " or numbered_as"
     arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files
     assert " passed" in output(python(*arguments, cwd=ROOT / "tests", **variables))
 

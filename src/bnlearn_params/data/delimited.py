@@ -17,6 +17,7 @@ from bnlearn_params.data.frames import arrow_block
 from bnlearn_params.data.guard import unguarded
 from bnlearn_params.data.header import checked_header, find_header, no_rows
 from bnlearn_params.data.raw import RawBlock, Request
+from bnlearn_params.data.strings import dictionary_encoded, one_array
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.files import GZIP_ERRORS, open_bytes
 from bnlearn_params.graph.layout import Flags
@@ -97,6 +98,8 @@ def read_text(file: DataFile) -> Iterator[str]:
     try:
         with io.TextIOWrapper(open_bytes(Path(file.path)), file.encoding, newline="") as stream:
             while text := stream.read(PIECE_CHARACTERS):
+                # A piece that ends with a line seldom has to be copied to make its rows whole.
+                text += stream.readline(PIECE_CHARACTERS // 64)
                 yield text
     except UnicodeError:
         raise DataError(
@@ -186,7 +189,7 @@ def _blank_rows(table: Any) -> Flags | None:
     """Return which rows are blank in every column, or None if there is no such row."""
     blank = None
     for column in table.columns:
-        array = column.combine_chunks()
+        array = one_array(column)
         is_blank = np.array([not cell.strip() for cell in array.dictionary.to_pylist()], dtype=bool)
         if not is_blank.any():
             return None
@@ -213,13 +216,13 @@ def _arrow_table(text: memoryview, shape: _Shape, read: Any) -> Any:
     names = [str(at) for at in range(len(shape.names))]
     wanted = [names[at] for at in read]
     try:
-        return arrow_csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.py_buffer(text),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
             arrow_csv.ParseOptions(delimiter=shape.sep, invalid_row_handler=on_ragged_row),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(wanted, pa.dictionary(pa.int32(), pa.string())),
+                column_types=dict.fromkeys(wanted, pa.string()),
                 include_columns=wanted,
             ),
         )
@@ -233,3 +236,5 @@ def _arrow_table(text: memoryview, shape: _Shape, read: Any) -> Any:
             f"{shown(row.text)}. The file is ragged or truncated, or a cell that holds "
             f"{shape.sep!r} needs quotes.",
         ) from None
+    columns = [dictionary_encoded(one_array(column)) for column in table.columns]
+    return pa.Table.from_arrays(columns, wanted)

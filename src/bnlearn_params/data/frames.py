@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.data.raw import WEIGHTS, Column, RawBlock, Request, narrowed
+from bnlearn_params.data.strings import dictionary_encoded, one_array
 from bnlearn_params.data.weights import read_weights
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.labels import plain
@@ -35,7 +36,9 @@ def pandas_column(values: Any, name: Any = None) -> Column:
     if isinstance(values, pd.Categorical):
         labels = _labels(values.categories)
         return Column(labels, narrowed(values.codes, len(labels)), is_categorical=True)
-    if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
+    if isinstance(values, pd.arrays.ArrowStringArray) or (
+        isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered")
+    ):
         return arrow_column(values.__arrow_array__())
     try:
         codes, distinct = _factorized(values)
@@ -87,17 +90,17 @@ def arrow_column(array: Any, may_be_categorical: bool = True) -> Column:
     import pyarrow as pa
 
     if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        array = one_array(array)
     is_dictionary = pa.types.is_dictionary(array.type)
     if not is_dictionary:
         try:
-            array = array.dictionary_encode()
+            array = dictionary_encoded(array)
         except pa.ArrowNotImplementedError:
             return pandas_column(array.to_pandas().array, f"of type {array.type}")
     indices, dictionary = array.indices, array.dictionary
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(-1)
-    is_plain = pa.types.is_string(dictionary.type) or dictionary.null_count
+    is_plain = dictionary.type in (pa.string(), pa.large_string()) or dictionary.null_count
     labels = dictionary.to_pylist() if is_plain else _labels(dictionary.to_pandas())
     codes = narrowed(indices.to_numpy(), len(labels))
     return Column(labels, codes, is_dictionary and may_be_categorical)
