@@ -5,6 +5,7 @@ import pickle
 import signal
 import tempfile
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from pyarrow import csv
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU, agree, flat, pyagrum_fit
-from benchmarks.tools import comparison, duration, in_new_process, table, timed, versus
+from benchmarks.tools import comparison, duration, in_new_process, in_turns, table, timed, versus
 from bnlearn_params.cli import main
 from tests.oracle import blanked
 from tests.standard import standard
@@ -20,7 +21,7 @@ from tests.standard import standard
 FIT = """
 import time, bnlearn_params as bp
 alarm = bp.example("alarm")
-bp.fit(alarm, "datasets/alarm.csv")
+bp.fit(alarm, bp.sample(alarm, 10_000).astype(str))  # loads the kernels
 start = time.perf_counter()
 rows = bp.fit(alarm, {!r}).report.rows
 result = rows, time.perf_counter() - start
@@ -35,7 +36,8 @@ def sampled(folder, rows, extension):
 
 def streamed(folder, rows, extension):
     path = sampled(folder, rows, extension)
-    _, peak, (seen, seconds) = in_new_process(FIT.format(str(path)))
+    runs = (in_new_process(FIT.format(str(path))) for _ in range(3))
+    _, peak, (seen, seconds) = min(runs, key=lambda run: run[2])
     assert seen == rows
     path.unlink()
     return [extension, f"{rows:,}", duration(seconds), f"{peak:.0f} MB"]
@@ -45,10 +47,10 @@ def files():
     alarm = standard("alarm")
     with tempfile.TemporaryDirectory() as folder:
         path = sampled(folder, 1_000_000, "csv")
-        ours, model = timed(lambda: bp.fit(alarm, path, prior=BDEU))
+        fit = partial(bp.fit, alarm, path, prior=BDEU)
+        ours, reading = in_turns(fit, partial(csv.read_csv, path))
         theirs, tables = pyagrum_fit(alarm, path, with_reading=True)
-        agree(flat(model), tables)
-        reading, _ = timed(lambda: csv.read_csv(path))
+        agree(flat(fit()), tables)
         job = "From a CSV of 1,000,000 alarm rows to a model"
         rows = (
             versus(job, ours, "pyAgrum", theirs),

@@ -4,6 +4,7 @@ import gzip
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyagrum
 
 import bnlearn_params as bp
@@ -53,13 +54,20 @@ def load():
         )
 
 
-def start():
+def start_round():
     with tempfile.TemporaryDirectory() as cache:
-        first, *later = [in_new_process(OURS, NUMBA_CACHE_DIR=cache) for _ in range(4)]
+        scripts = OURS, OURS, PGMPY, PYAGRUM
+        seconds, _, answers = zip(
+            *(in_new_process(script, NUMBA_CACHE_DIR=cache) for script in scripts), strict=True
+        )
+    agree(answers, answers[0])
+    return seconds
+
+
+def start():
+    first, later, *peers = np.min([start_round() for _ in range(5)], axis=0)
     rows = []
-    for peer, script in (("pgmpy", PGMPY), ("pyAgrum", PYAGRUM)):
-        seconds, _, answer = min(in_new_process(script) for _ in range(3))
-        agree(first[2], answer)
-        rows.append(versus("First process, compiling", first[0], peer, seconds))
-        rows.append(versus("Later processes", min(later)[0], peer, seconds))
+    for peer, seconds in zip(("pgmpy", "pyAgrum"), peers, strict=True):
+        rows.append(versus("First process, compiling", first, peer, seconds))
+        rows.append(versus("Later processes", later, peer, seconds))
     comparison("From a new process to a fit and a query on asia", rows)

@@ -28,6 +28,11 @@ def timed(function, repeats=5, warm=True):
     return min(times), result
 
 
+def in_turns(*functions, rounds=5):
+    """Return each function's best time. They take turns, so that a slow spell hits them all."""
+    return np.min([[timed(function, 2)[0] for function in functions] for _ in range(rounds)], 0)
+
+
 def duration(seconds):
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size or unit == "µs":
