@@ -2,12 +2,13 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from bnlearn_params.graph.layout import Flags
 from bnlearn_params.parallel import in_order
 
 PIECE_CHARACTERS = 2**22
+_PIECE_PARTS = 16
 _HEAD_CHARACTERS = 2**20
 _LONGEST_ROW = 2**25
 _SEPARATORS = ",;\t|"
@@ -49,14 +51,14 @@ class _Shape:
 
 def delimited_blocks(file: DataFile, request: Request) -> Iterator[RawBlock]:
     source = str(file.path)
-    texts = read_text(file)
-    head = next(texts, "").removeprefix("\ufeff")
+    texts = _read_text(file)
+    head = b"".join(next(texts, [])).decode().removeprefix("\ufeff")
     sep, names, start = _read_header(head, file, request)
     found = request.locate(names, source)
     read = list(range(len(names))) if request.whole else sorted(set(found.values()) or {0})
     found = {v: read.index(at) for v, at in found.items()}
     shape = _Shape(sep, names, read)
-    pieces = _whole_rows(chain([head[start:]], texts), sep, source)
+    pieces = _whole_rows(chain([[head[start:].encode()]], texts), sep, source)
     rows = kept = 0
     try:
         for table, is_empty in in_order(lambda text: _parse(text, shape, request), pieces):
@@ -93,14 +95,14 @@ def _without_unused(column: Any) -> Any:
     return column._replace(labels=labels, codes=codes.astype(column.codes.dtype))
 
 
-def read_text(file: DataFile) -> Iterator[str]:
-    """Yield the file's text, a piece at a time."""
+def _read_text(file: DataFile) -> Iterator[list[bytes]]:
+    """Yield the file's text as UTF-8, a piece at a time, in parts that fit the CPU's cache."""
+    size = math.ceil(PIECE_CHARACTERS / _PIECE_PARTS)
     try:
         with io.TextIOWrapper(open_bytes(Path(file.path)), file.encoding, newline="") as stream:
-            while text := stream.read(PIECE_CHARACTERS):
-                # A piece that ends with a line seldom has to be copied to make its rows whole.
-                text += stream.readline(PIECE_CHARACTERS // 64)
-                yield text
+            parts = iter(lambda: stream.read(size).encode(), b"")
+            while piece := list(islice(parts, _PIECE_PARTS)):
+                yield piece
     except UnicodeError:
         raise DataError(
             f"{file.path} is not {file.encoding.upper()} text. Name its encoding with the encoding "
@@ -154,11 +156,11 @@ def _with_unnamed_column(names: list[str], rows: list[list[str]]) -> list[str]:
     return ["", *names] if len(numbers) == len(rows) else names
 
 
-def _whole_rows(texts: Iterator[str], sep: str, source: str) -> Iterator[memoryview]:
+def _whole_rows(texts: Iterator[list[bytes]], sep: str, source: str) -> Iterator[memoryview]:
     """Cut the text again so that each piece ends where a row does."""
     rest = b""
-    for text in chain(texts, ["\n"]):
-        data, faulty = rest + text.encode(), -1
+    for parts in chain(texts, [[b"\n"]]):
+        data, faulty = b"".join([rest, *parts]), -1
         if b'"' in data:
             from bnlearn_params.data.quote_kernels import last_row_end
 
@@ -215,15 +217,19 @@ def _arrow_table(text: memoryview, shape: _Shape, read: Any) -> Any:
 
     names = [str(at) for at in range(len(shape.names))]
     wanted = [names[at] for at in read]
+    quote = '"' if b'"' in cast(bytes, text.obj) else False  # Arrow is quicker with none
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(text),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-            arrow_csv.ParseOptions(delimiter=shape.sep, invalid_row_handler=on_ragged_row),
+            arrow_csv.ParseOptions(
+                delimiter=shape.sep, quote_char=quote, invalid_row_handler=on_ragged_row
+            ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(wanted, pa.string()),
                 include_columns=wanted,
+                null_values=[],  # text is never null, and Arrow would index these for each column
             ),
         )
     except pa.ArrowInvalid as error:

@@ -37,7 +37,8 @@ def dictionary_encoded(array: Any) -> Any:
     if count < 0:
         return array.dictionary_encode()
     validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if len(is_null) else None
-    kind, labels = pa.dictionary(pa.int8(), array.type), array.take(first_rows[:count])
+    labels = pa.array([array[row].as_py() for row in first_rows[:count].tolist()], array.type)
+    kind = pa.dictionary(pa.int8(), array.type)
     return pa.DictionaryArray.from_buffers(
         kind, len(array), [validity, pa.py_buffer(codes)], labels
     )
