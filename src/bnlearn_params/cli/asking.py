@@ -16,7 +16,7 @@ from bnlearn_params.formats.io import load, save
 from bnlearn_params.inference import prediction, queries
 from bnlearn_params.inference.imputation import imputed_blocks
 from bnlearn_params.inference.intervals import credible_interval
-from bnlearn_params.inference.sampling import categorical, sample_blocks
+from bnlearn_params.inference.sampling import sample_blocks
 from bnlearn_params.model.fitted import FittedNetwork
 
 
@@ -124,9 +124,8 @@ def predict(
     model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
 
     def with_best(probabilities: pd.DataFrame) -> pd.DataFrame:
-        v = model.structure._position(target)
-        states = categorical(model.structure, v, prediction.best_codes(probabilities.to_numpy()))
-        best = pd.Series(states, probabilities.index, name=model.nodes[v])
+        codes = prediction.best_codes(probabilities.to_numpy())
+        best = prediction.as_states(model, target, codes, probabilities.index)
         names = [f"P({best.name}={state})" for state in probabilities.columns]
         return pd.concat([best, probabilities.set_axis(names, axis=1)], axis=1)
 

@@ -12,7 +12,7 @@ from bnlearn_params.data.dataset import case_blocks
 from bnlearn_params.data.encoding import Block
 from bnlearn_params.errors import warn
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import GAP, Flags, Floats, Ints
+from bnlearn_params.graph.layout import GAP, Codes, Flags, Floats, Ints
 from bnlearn_params.inference import engine
 from bnlearn_params.inference.batches import block_log_likelihood, planned
 from bnlearn_params.inference.plan import query_tables
@@ -86,6 +86,13 @@ def best_codes(probabilities: Floats) -> Ints:
     return np.where(np.isnan(probabilities[:, 0]), GAP, probabilities.argmax(axis=1))
 
 
+def as_states(network: Network, target: Label, codes: Codes, index: pd.Index) -> pd.Series:
+    """Return the target's codes as a categorical Series that has its name."""
+    v = network.structure._position(target)
+    states = categorical(network.structure, v, codes)
+    return pd.Series(states, index, name=network.nodes[v], copy=False)
+
+
 def _predicted_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.Series]:
     structure = require_network(network).structure
     v, impossible = structure._position(target), ImpossibleRows(_AS_NAN)
@@ -94,8 +101,7 @@ def _predicted_blocks(network: Network, data: Any, target: Label) -> Iterator[pd
         for rows, values in _batch_probabilities(network, block, v):
             codes[rows] = best_codes(values)
         impossible.add(block, codes == GAP)
-        states = categorical(structure, v, codes)
-        yield pd.Series(states, block.raw.index, name=network.nodes[v], copy=False)
+        yield as_states(network, target, codes, block.raw.index)
     impossible.warn()
 
 
