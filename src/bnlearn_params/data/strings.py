@@ -31,7 +31,7 @@ def dictionary_encoded(array: Any) -> Any:
     offsets = np.frombuffer(offsets, offset_type, array.offset + len(array) + 1)[array.offset :]
     words.flags.writeable = offsets.flags.writeable = False  # or numba would compile for each kind
     is_null = np.array(array.is_null() if array.null_count else (), dtype=bool)
-    slots = np.zeros((4, _kernels.SLOTS), np.uint64)
+    slots = np.zeros((_kernels.FIELDS, _kernels.SLOTS), np.uint64)
     first_rows, codes = np.empty(_MOST_LABELS, np.intp), np.empty(len(array), np.int8)
     count = _kernels.number_strings(words, offsets, is_null, slots, first_rows, codes)
     if count < 0:

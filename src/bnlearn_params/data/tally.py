@@ -75,16 +75,15 @@ def _tally_rows(block: Block, rows: tuple[int, int]) -> Tally:
 
     layout, graph, addresses = block.layout, _graph(block.layout), block.addresses
     counts, gaps = np.zeros(layout.size), np.zeros(len(layout.cards), dtype=np.int64)
-    small, columns, large = layout.derived(_by_size)
-    if block.weights is None:
+    nodes, weights = layout.order, block.weights
+    if weights is None:
+        small, columns, large = layout.derived(_by_size)
         kind, scratch = np.empty(0, layout.code_type), _bit_scratch(layout, rows[1] - rows[0])
         count_by_bits(
             graph, layout.state_start, small, columns, addresses, kind, rows, scratch, counts, gaps
         )
-        gaps[large] = 0
-    nodes, weights = (
-        (large, np.empty(0)) if block.weights is None else (layout.order, block.weights)
-    )
+        gaps[large] = 0  # counted above where a small table needs the column, and again below
+        nodes, weights = large, np.empty(0)
     if len(nodes):
         count_by_index(graph, nodes, addresses, weights, rows, _index_scratch(layout), counts, gaps)
     return Tally(counts, gaps)

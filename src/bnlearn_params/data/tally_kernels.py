@@ -174,11 +174,8 @@ def count_by_index(
         size = chunk if start + chunk < rows[1] else rows[1] - start
         index, signs = scratch[0][:size], scratch[1][:size]
         for v in nodes:
-            column, table, missing = (
-                bits.column(addresses[v], signs, start, size),
-                counts[offsets[v] :],
-                0,
-            )
+            column = bits.column(addresses[v], signs, start, size)
+            table, missing = counts[offsets[v] :], 0
             for i in range(size):
                 signs[i] = 0
                 missing += column[i] < 0

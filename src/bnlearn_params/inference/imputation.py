@@ -49,10 +49,8 @@ def _as_in_the_data(
     if isinstance(old.dtype, pd.CategoricalDtype):
         kept = [label for label, state in zip(column.labels, lookup, strict=True) if state != GAP]
         categories = label_index(dict.fromkeys([*kept, *labels]))
-        own, filled = (
-            _recoded(column.codes, column.labels, categories),
-            _recoded(codes, labels, categories),
-        )
+        own = _recoded(column.codes, column.labels, categories)
+        filled = _recoded(codes, labels, categories)
         return pd.Categorical.from_codes(np.where(gaps, filled, own), categories, old.cat.ordered)
     values = old.to_numpy(dtype=object, copy=True)
     values[gaps] = label_index([*labels, None]).to_numpy(dtype=object)[codes[gaps]]
