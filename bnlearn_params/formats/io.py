@@ -133,6 +133,6 @@ def example(name: str) -> Network:
     if str(name).lower() not in EXAMPLES:
         raise BayesNetError(f"There is no example {shown(name)}, only {listed(EXAMPLES)}.")
     package = Path(__file__).parents[1]
-    # A wheel has the files inside the package, and a checkout has them beside src.
-    folder = package if (package / "structures").is_dir() else package.parents[1]
+    # A wheel has the files inside the package, and a checkout has them beside it.
+    folder = package if (package / "structures").is_dir() else package.parent
     return load(folder / "structures" / f"{name.lower()}.bif")
