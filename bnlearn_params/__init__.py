@@ -27,12 +27,12 @@ from bnlearn_params.learning.gibbs import sample_posterior
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.validation import bootstrap_632, cross_validate
 from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.cpt import CPT
-from bnlearn_params.model.dirichlet import Dirichlet
 from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import FitReport
+from bnlearn_params.nodes.table.cpt import CPT
+from bnlearn_params.nodes.table.dirichlet import Dirichlet
 
 __version__ = "0.1.0"
 

@@ -5,8 +5,13 @@ import inspect
 import numbers
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
@@ -43,8 +48,29 @@ class ConvergenceWarning(BayesNetWarning):
     """An iterative method stopped before it had converged."""
 
 
+class ApproximationWarning(BayesNetWarning):
+    """An answer rests on quadrature or on sampling."""
+
+
+_kept: ContextVar[list[str] | None] = ContextVar("kept", default=None)
+_MOST_KEPT = 50
+
+
+@contextmanager
+def keeping_warnings() -> Iterator[list[str]]:
+    """Yield a list that also gets the warnings given inside the block."""
+    heard: list[str] = []
+    token = _kept.set(heard)
+    try:
+        yield heard
+    finally:
+        _kept.reset(token)
+
+
 def warn(message: str, category: type[Warning] = BayesNetWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
+    if (heard := _kept.get()) is not None and message not in heard and len(heard) < _MOST_KEPT:
+        heard.append(message)
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
@@ -93,3 +119,35 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
     """Refuse an argument that is not among `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise BayesNetError(f"{name} must be one of {listed(choices)}, not {shown(value)}.")
+
+
+_is_command = False
+
+
+@contextmanager
+def speaking_of_flags() -> Iterator[None]:
+    """Make the advice in messages name the command's flags, not Python calls."""
+    global _is_command
+    _is_command = True
+    try:
+        yield
+    finally:
+        _is_command = False
+
+
+def advice(for_python: str, for_command: str) -> str:
+    return for_command if _is_command else for_python
+
+
+def as_floats(values: Any, what: str) -> NDArray[np.float64]:
+    try:
+        return np.array(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise BayesNetError(f"{what} must be an array of numbers: {error}") from None
+
+
+def tail_probability(level: float) -> float:
+    """Return the probability on each side of a central interval."""
+    if not 0 < real_number("level", level, 1) < 1:
+        raise BayesNetError(f"level must lie between 0 and 1, such as 0.95; found {level}.")
+    return (1 - level) / 2

@@ -1,6 +1,7 @@
 """Process-wide limits. Assign to change one: `bp.settings.table_cells = 10**8`."""
 
 __all__ = [
+    "approximate_draws",
     "em_bytes",
     "file_bytes",
     "file_labels",
@@ -15,6 +16,9 @@ table_cells: int = 20_000_000
 
 tree_cells: int = 250_000_000
 """Most numbers (8 bytes each) that exact inference may hold per thread."""
+
+approximate_draws: int | None = None
+"""Draws with which to sample a part of a row that is past `tree_cells`. None refuses the row."""
 
 file_bytes: int = 64 * 2**20
 """Largest network file, after unpacking."""

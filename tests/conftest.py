@@ -10,6 +10,7 @@ hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],
     deadline=None,
     max_examples=int(os.environ.get("EXAMPLES", "40")),
     suppress_health_check=list(hypothesis.HealthCheck),

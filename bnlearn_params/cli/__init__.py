@@ -9,7 +9,7 @@ import typer
 
 from bnlearn_params.cli import asking, learning
 from bnlearn_params.cli.printing import printable
-from bnlearn_params.errors import BayesNetError
+from bnlearn_params.errors import BayesNetError, speaking_of_flags
 
 app = typer.Typer(
     help="Learn the parameters of discrete Bayesian networks, and query them exactly.",
@@ -33,7 +33,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Run the command, and return its exit status. Bad input gets one line and no traceback."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), speaking_of_flags():
             warnings.showwarning = _show_warning
             status = app(arguments or ["--help"], prog_name="bnlearn-params", standalone_mode=False)
         sys.stdout.flush()

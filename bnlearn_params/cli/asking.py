@@ -11,13 +11,16 @@ from typer import Argument, Option
 from bnlearn_params.cli import options as o
 from bnlearn_params.cli.printing import print_frame, print_json, print_network, printable
 from bnlearn_params.cli.writing import write_table
-from bnlearn_params.data.frames import block_rows
+from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.readers.frames import block_rows
 from bnlearn_params.formats.io import load, save
+from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction, queries
 from bnlearn_params.inference.imputation import imputed_blocks
 from bnlearn_params.inference.intervals import credible_interval
-from bnlearn_params.inference.sampling import sample_blocks
-from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.inference.sampling import categorical, sample_blocks
+from bnlearn_params.model.fitted import FittedNetwork, fit_of
+from bnlearn_params.model.network import joint_of
 
 
 def query(
@@ -30,11 +33,13 @@ def query(
     """Print P(target | evidence), with an interval if the model has a posterior."""
     model = o.read_network(network)
     structure = model.structure
-    pairs = [item for item in target if "=" in item and not structure._node_index.matches(item)]
+    pairs = [item for item in target if "=" in item and not graph_of(model).index.matches(item)]
     given = o.read_evidence(structure, [*pairs, *(evidence or ())])
-    nodes = [structure.nodes[structure._position(item)] for item in target if item not in pairs]
+    nodes = [
+        structure.nodes[graph_of(model).position(item)] for item in target if item not in pairs
+    ]
     answer = queries.query(model, nodes, given).to_frame()
-    has_interval = isinstance(model, FittedNetwork) and model._pseudo is not None
+    has_interval = isinstance(model, FittedNetwork) and fit_of(model).has_posterior
     if isinstance(model, FittedNetwork) and has_interval:
         interval = credible_interval(model, nodes, given, level=level)
         answer = interval.assign(probability=answer["probability"])  # for MAP, the model's own
@@ -92,7 +97,7 @@ def score(
     sums: list[tuple[int, float]] = []
 
     def frames() -> Iterator[pd.DataFrame]:
-        for values in prediction.log_likelihood_blocks(model, file):
+        for values in prediction.log_likelihood_blocks(model, file, "error"):
             sums.append((len(values), float(values.sum())))
             yield pd.DataFrame({"log_likelihood": values})
 
@@ -123,14 +128,21 @@ def predict(
     """Write, for each row, the target's most probable state and each state's probability."""
     model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
 
-    def with_best(probabilities: pd.DataFrame) -> pd.DataFrame:
-        codes = prediction.best_codes(probabilities.to_numpy())
-        best = prediction.as_states(model, target, codes, probabilities.index)
-        names = [f"P({best.name}={state})" for state in probabilities.columns]
-        return pd.concat([best, probabilities.set_axis(names, axis=1)], axis=1)
+    joint, scoring = joint_of(model), prediction.Scoring()
+    v = joint.graph.position(target)
 
-    frames = map(with_best, prediction.probability_blocks(model, file, target))
-    write_table(frames, output, as_json, guard)
+    def frames() -> Iterator[pd.DataFrame]:
+        for rows, _ in case_blocks(joint.graph, file, "error", [v]):
+            probabilities = prediction.block_probabilities([joint], rows, v, scoring)
+            best = categorical(joint.graph, v, prediction.best_codes(probabilities.to_numpy()))
+            probabilities.columns = [
+                f"P({joint.graph.nodes[v]}={state})" for state in probabilities.columns
+            ]
+            probabilities.insert(0, joint.graph.nodes[v], best)
+            yield probabilities
+        scoring.warn()
+
+    write_table(frames(), output, as_json, guard)
 
 
 def impute(
@@ -146,7 +158,7 @@ def impute(
 ) -> None:
     """Write the data with each row's gaps filled by its most probable completion."""
     model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
-    write_table(imputed_blocks(model, file), output, as_json, guard)
+    write_table(imputed_blocks(model, file, "error"), output, as_json, guard)
 
 
 def convert(

@@ -1,7 +1,7 @@
 """The commands that learn from data."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -11,7 +11,7 @@ from bnlearn_params.extras import require
 from bnlearn_params.formats.io import check_writable, save
 from bnlearn_params.learning import fitting, validation
 from bnlearn_params.learning.options import EMOptions
-from bnlearn_params.model.fitted import FittedNetwork, require_fitted
+from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.plot.page import write_page
 
 _EM = EMOptions()
@@ -88,7 +88,7 @@ def update(
     if output:
         check_writable(output)
     updated = fitting.update(
-        require_fitted(o.read_network(model)),
+        cast(FittedNetwork, o.read_network(model)),
         [o.data_file(path, sep, encoding, na, sheet) for path in data],
         weights=weights,
         decay=decay,

@@ -8,9 +8,9 @@ from typer import Argument, Option
 from bnlearn_params.data.datafile import DataFile
 from bnlearn_params.errors import BayesNetError, shown
 from bnlearn_params.formats.io import EXAMPLES, example, load, load_structure
-from bnlearn_params.graph.structure import Structure
-from bnlearn_params.model import priors
+from bnlearn_params.graph.structure import Structure, graph_of
 from bnlearn_params.model.network import Network
+from bnlearn_params.nodes.table import priors
 
 _PRIORS = "hierarchical, bdeu:ESS, symmetric:ALPHA, k2, jeffreys or expert:ESS:FILE"
 
@@ -105,8 +105,8 @@ def _node_and_value(structure: Structure, text: str) -> tuple[Any, str]:
     cuts = [at for at, character in enumerate(text) if character == "="]
     if not cuts:
         raise BayesNetError(f"Write node=state, not {shown(text)}.")
-    cut = next((at for at in cuts if structure._node_index.matches(text[:at])), cuts[0])
-    return structure.nodes[structure._position(text[:cut])], text[cut + 1 :]
+    cut = next((at for at in cuts if graph_of(structure).index.matches(text[:at])), cuts[0])
+    return structure.nodes[graph_of(structure).position(text[:cut])], text[cut + 1 :]
 
 
 def read_evidence(structure: Structure, items: list[str] | None) -> dict[Any, Any]:
@@ -115,7 +115,7 @@ def read_evidence(structure: Structure, items: list[str] | None) -> dict[Any, An
         node, text = _node_and_value(structure, item)
         if node in evidence:
             raise BayesNetError(f"The evidence names {shown(node)} twice; for either, use a|b.")
-        states = structure._state_index(structure._position(node))
+        states = graph_of(structure).states(graph_of(structure).position(node))
         choices = text.split("|")
         if states.matches(text) or not set(text) & set("|:"):
             evidence[node] = text

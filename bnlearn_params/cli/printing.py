@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.labels import plain
-from bnlearn_params.model.network import Network
+from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.model.network import Network, summary_of
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _REPORT_FIELDS = (
@@ -84,11 +86,11 @@ def print_network(network: Network, nodes: Sequence[Any], as_json: bool) -> None
     if as_json:
         print_json(_network_document(network, tables))
         return
-    print(network._summary())
+    print(summary_of(network))
     for line in str(report or "").splitlines():
         print(printable(line))
     for table in tables:
-        print(f"\n{printable(table._title())}")
+        print(f"\n{printable(title_of(graph_of(network), graph_of(network).position(table.node)))}")
         print_frame(table.to_frame())
 
 

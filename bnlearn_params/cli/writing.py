@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from bnlearn_params.cli.printing import jsonable, printable
-from bnlearn_params.data import parquet
 from bnlearn_params.data.guard import guarded
+from bnlearn_params.data.readers import parquet
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.files import extension, replacing
 

@@ -8,7 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import IO, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -49,7 +49,7 @@ class LocalBlocks(Blocks[T]):
         return iter(self._items)
 
     def map(self, function: Callable[[T], U]) -> "LocalBlocks[U]":
-        return LocalBlocks(map(function, self._items))
+        return LocalBlocks(_Mapped(function, self._items))
 
     def total(self, function: Callable[[T], S]) -> S:
         return reduce(operator.add, map(function, self._items))
@@ -65,6 +65,16 @@ class LocalBlocks(Blocks[T]):
             return summary
 
         return self.total(summarise), LocalBlocks(spool)
+
+
+class _Mapped(Generic[U]):
+    """A lazy map that can be passed over as often as its items can."""
+
+    def __init__(self, function: Callable[[Any], U], items: Iterable[Any]) -> None:
+        self._function, self._items = function, items
+
+    def __iter__(self) -> Iterator[U]:
+        return map(self._function, self._items)
 
 
 class _Spool(Generic[T]):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, TypeVar
 
+from bnlearn_params.arrays import spans
 from bnlearn_params.data.blocks import Blocks
-from bnlearn_params.parallel import spans, using_threads
+from bnlearn_params.threads import using_threads
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -1,17 +1,21 @@
 """Taking undeclared states from the data."""
 
+import re
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from bnlearn_params import settings
-from bnlearn_params.data.encoding import is_gap
+from bnlearn_params.data.cells import is_gap
+from bnlearn_params.data.findings import is_finding
 from bnlearn_params.data.guard import tidy
-from bnlearn_params.data.raw import Column, RawBlock
-from bnlearn_params.errors import DataError, TooLargeError, listed, shown, warn
+from bnlearn_params.data.raw import Column, RawBlock, Style
+from bnlearn_params.errors import DataError, TooLargeError, advice, listed, shown, warn
+from bnlearn_params.graph.graph import Graph, how_to_declare
+from bnlearn_params.graph.intervals import spelt_ranges
 from bnlearn_params.graph.labels import Label, as_number, exact_key, loose_key, plain
-from bnlearn_params.graph.structure import Structure
+from bnlearn_params.graph.states import States, has_own_order
 
 _MANY_FRACTIONS = 10
 _MANY_NUMBERS = 50
@@ -22,25 +26,29 @@ _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 class _Labels:
     """One column's distinct labels, each with whether it is a cell of a text file.
 
-    `is_ordered` holds while every block has been a categorical with these same categories.
+    `is_categorical` holds while every block has been a categorical with these same categories.
     """
 
     labels: dict[Hashable, tuple[Any, bool]]
+    is_categorical: bool
     is_ordered: bool
 
     def __add__(self, other: "_Labels") -> "_Labels":
         if not self.labels or not other.labels:
             return self if self.labels else other
-        same = self.is_ordered and other.is_ordered and list(self.labels) == list(other.labels)
-        return _Labels(self.labels | other.labels, same)
+        same = (
+            self.is_categorical and other.is_categorical and list(self.labels) == list(other.labels)
+        )
+        return _Labels(
+            self.labels | other.labels, same, same and self.is_ordered and other.is_ordered
+        )
 
 
 @dataclass
 class Sightings:
     """The labels seen so far in the columns of undeclared nodes."""
 
-    structure: Structure
-    columns: dict[int, _Labels]
+    columns: dict[Label, _Labels]
     rows: int
 
     def __add__(self, other: "Sightings") -> "Sightings":
@@ -48,32 +56,45 @@ class Sightings:
         for v, column in columns.items():
             if len(column.labels) > settings.table_cells // 10:
                 raise TooLargeError(
-                    f"The column {shown(self.structure.nodes[v])} has over "
-                    f"{settings.table_cells // 10:,} distinct values. Cut it into a few states."
+                    f"The column {shown(v)} has over "
+                    f"{settings.table_cells // 10:,} distinct values. Give it Bins."
                 )
-        return Sightings(self.structure, columns, self.rows + other.rows)
+        return Sightings(columns, self.rows + other.rows)
 
-    def declared(self) -> Structure:
-        """Return the structure with every node's states."""
+    def states(self, graph: Graph) -> dict[int, States]:
+        """Return the states of the nodes that were undeclared."""
         if not self.rows and not all(column.labels for column in self.columns.values()):
             raise DataError("The data has no rows.")
-        nodes = self.structure.nodes
-        states = {v: _states(nodes[v], column, self.rows) for v, column in self.columns.items()}
-        return self.structure._with_states(states)
+        result = {}
+        for node, column in self.columns.items():
+            labels = _states(node, column, self.rows)
+            result[graph.position(node)] = States(
+                labels, column.is_ordered or has_own_order(labels)
+            )
+        return result
 
 
-def sight(structure: Structure, raw: RawBlock) -> Sightings:
-    columns = {v: _seen(raw.columns[v], raw) for v in structure._undeclared()}
-    return Sightings(structure, columns, len(raw.index))
+def sight(graph: Graph, raw: RawBlock) -> Sightings:
+    wanted = (v for v in graph.undeclared if v not in graph.to_bin)
+    return Sightings(
+        {graph.nodes[v]: _seen(cast(Column, raw.columns[v]), raw) for v in wanted}, len(raw)
+    )
 
 
 def _seen(column: Column, raw: RawBlock) -> _Labels:
     labels = {}
     for label in map(plain, column.labels):
-        is_cell = raw.is_text and isinstance(label, str)
-        if not is_gap(tidy(str(label)) if is_cell else label, raw.extra_gaps):
+        is_cell = raw.style.is_text and isinstance(label, str)
+        if is_cell and _names_other_states(label.strip(), raw.style):
+            continue
+        if not is_gap(tidy(str(label)) if is_cell else label, raw.style.extra_gaps):
             labels[exact_key(label)] = label, is_cell
-    return _Labels(labels, column.is_categorical)
+    return _Labels(labels, column.is_categorical, column.is_ordered)
+
+
+def _names_other_states(text: str, style: Style) -> bool:
+    is_index = style.has_indexes and re.fullmatch(r"#\d+", text)
+    return bool(is_index) or (style.has_findings and is_finding(text))
 
 
 def _written_number(label: Any) -> int | float | None:
@@ -91,8 +112,8 @@ def _written_number(label: Any) -> int | float | None:
 def _states(node: Label, column: _Labels, rows: int) -> list[Label]:
     if not column.labels:
         raise DataError(
-            f"The column {shown(node)} has only gaps, so its states are unknown. Declare them "
-            f"with Structure(..., states={{{shown(node)}: [...]}})."
+            f"The column {shown(node)} has only gaps, so its states are unknown. "
+            + how_to_declare(node)
         )
     spellings = [label for label, _ in column.labels.values()]
     _warn_of_lookalikes(node, spellings)
@@ -102,12 +123,14 @@ def _states(node: Label, column: _Labels, rows: int) -> list[Label]:
                 f"The column {shown(node)} holds {shown(label)}, which is taken as a state. If "
                 "that is a row of totals, delete it; if not, declare the node's states."
             )
-    if column.is_ordered:
+    if column.is_categorical:
         return spellings
     states = _distinct(list(column.labels.values()))
     _warn_if_not_discrete(node, states, rows)
     if all(as_number(state) is not None for state in states):
         return sorted(states, key=lambda state: (as_number(state), str(state)))
+    if ranges := spelt_ranges(states):
+        return [state for _, state in sorted(zip(ranges, states, strict=True))]
     try:
         return sorted(states)  # type: ignore[type-var]
     except TypeError:
@@ -165,5 +188,9 @@ def _warn_if_not_discrete(node: Label, states: list[Label], rows: int) -> None:
         return
     warn(
         f"The column {shown(node)} looks {kind}: it has {count:,} distinct values in {rows:,} "
-        "rows, and each becomes a state. Bin it, as with pd.cut, or declare its states."
+        "rows, and each becomes a state. Declare its states, or give it "
+        + advice(
+            f"Bins, as in states={{{shown(node)}: Bins(4)}}, or kinds.Gaussian().",
+            f"--bins {node}=4, or --gaussian {node}.",
+        )
     )

@@ -1,137 +1,242 @@
-"""From a block's labels to the states of a structure."""
+"""From a block's labels and numbers to the states of a graph."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+import math
+from collections import Counter
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from bnlearn_params.arrays import GAP, Codes, Flags, Floats
+from bnlearn_params.data.cells import SPREADSHEET_ERRORS, is_gap, label_numbers, without_markers
+from bnlearn_params.data.findings import indexed_state, is_finding, likelihood_of
 from bnlearn_params.data.guard import tidy, unguarded
-from bnlearn_params.data.raw import Column, RawBlock
-from bnlearn_params.errors import DataError, listed, shown
-from bnlearn_params.graph.labels import LabelIndex, loose_key, plain
-from bnlearn_params.graph.layout import GAP, Codes, Floats, Ints, Layout
-from bnlearn_params.graph.structure import Structure
+from bnlearn_params.data.raw import Column, Numbers, RawBlock
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.errors import DataError, advice, listed, shown, warn
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.intervals import locate
+from bnlearn_params.graph.labels import Label, loose_key, plain
+from bnlearn_params.graph.states import States
 
-_GAP_TEXTS = frozenset({"", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "?", "*"})
-
-
-def is_gap(label: Any, extra: tuple[Any, ...] = ()) -> bool:
-    """Whether a label that is not a declared state marks a missing value."""
-    if label.strip() in _GAP_TEXTS if isinstance(label, str) else pd.isna(label) is True:
-        return True
-    return any(loose_key(label) == loose_key(marker) for marker in extra)
+_UNKNOWN = -2
 
 
-@dataclass
-class Block:
-    """Rows as one array of codes per node, with −1 for a gap.
+class Unknowns:
+    """Counts, over blocks, the cells whose unknown labels were taken as gaps."""
 
-    A categorical's own codes are used without a copy, so they may number the states in another
-    order: code c of node v is its state `states[layout.state_start[v] + c]`, unless `states` is
-    None. Nodes in `absent` have no column, and only gaps.
-    """
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._first = graph, dict[int, Any]()
+        self._counts = Counter[int]()
 
-    layout: Layout
-    columns: list[Codes]
-    states: Ints | None
-    absent: list[int]
-    raw: RawBlock
+    def add(self, v: int, label: Any, count: int) -> None:
+        self._first.setdefault(v, label)
+        self._counts[v] += count
 
-    def __len__(self) -> int:
-        return len(self.raw.index)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "addresses"}
-
-    @property
-    def weights(self) -> Floats | None:
-        return self.raw.weights
-
-    @cached_property
-    def addresses(self) -> Ints:
-        """Where each column lies in memory, so that kernels can read them all in place."""
-        return np.array([column.ctypes.data for column in self.columns], dtype=np.int64)
-
-    def codes(self, nodes: Ints, start: int, stop: int) -> Codes:
-        """Return some nodes' states, with axes (node, row)."""
-        from bnlearn_params.data.tally_kernels import gather
-
-        result = np.empty((len(nodes), stop - start), dtype=self.layout.code_type)
-        states = np.empty(0, dtype=np.int64) if self.states is None else self.states
-        gather(self.addresses, nodes, self.layout.state_start, states, start, result)
-        return result
+    def warn(self) -> None:
+        parts = [
+            f"{count:,} in column {self._graph.name(v)} (such as {shown(plain(self._first[v]))})"
+            for v, count in self._counts.items()
+        ]
+        if parts:
+            warn(f"Cells with unknown labels were taken as gaps: {'; '.join(parts)}.")
 
 
-def encode(structure: Structure, raw: RawBlock) -> Block:
-    layout = structure._layout
-    absent = [v for v in range(len(layout.cards)) if v not in raw.columns]
-    columns = [np.full(len(raw.index) * bool(absent), GAP, layout.code_type)] * len(layout.cards)
-    orders: dict[int, list[int]] = {}
+def encode(
+    graph: Graph, raw: RawBlock, unknowns: Unknowns | None = None, unbinned: Collection[int] = ()
+) -> Rows:
+    """Unknown labels are errors, or with `unknowns` gaps. `unbinned` nodes keep their numbers."""
+    absent = [v for v in range(len(graph.nodes)) if v not in raw.columns]
+    columns = [np.full(len(raw) * bool(absent), GAP, graph.code_type)] * len(graph.nodes)
+    rows = Rows(columns, raw.origin, raw.weights, absent=absent, empty_rows=raw.empty_rows)
+    rows.reals = {v: np.full(len(raw), np.nan) for v in graph.continuous.intersection(absent)}
     for v, column in raw.columns.items():
-        card = len(structure._state_index(v).labels)
-        lookup = state_lookup(structure, v, column, raw)
-        is_renumbering = GAP not in lookup and len(set(lookup)) == len(lookup)
-        if is_renumbering and column.codes.dtype == layout.code_type:
-            columns[v] = column.codes
-            if lookup != list(range(len(lookup))):
-                orders[v] = lookup + sorted(set(range(card)).difference(lookup))
+        if v < 0:
+            continue
+        if v in graph.continuous or v in unbinned:
+            rows.reals[v], has_gaps = real_values(graph, v, raw, unknowns)
+            gaps = np.isnan(rows.reals[v]) if has_gaps else None
+            columns[v] = (
+                np.zeros(len(raw), graph.code_type)
+                if gaps is None
+                else -gaps.astype(graph.code_type)
+            )
+        elif isinstance(column, Numbers):
+            codes = _number_states(graph.states(v), without_markers(column.values, raw.style))
+            columns[v] = _known(graph, v, codes, column.values.item, raw, unknowns)
         else:
-            columns[v] = np.array([*lookup, GAP], dtype=layout.code_type)[column.codes]
-    if not orders:
-        return Block(layout, columns, None, absent, raw)
-    states = chain(*(orders.get(v) or range(card) for v, card in enumerate(layout.cards.tolist())))
-    return Block(layout, columns, np.fromiter(states, np.int64), absent, raw)
+            _encode_labels(graph, v, column, raw, rows, unknowns)
+    return rows
 
 
-def _state(index: LabelIndex, label: Any, raw: RawBlock) -> int | None:
-    """Return a label's state, GAP, or None if it is unknown."""
-    is_cell = raw.is_text and isinstance(label, str)
+def _encode_labels(
+    graph: Graph, v: int, column: Column, raw: RawBlock, rows: Rows, unknowns: Unknowns | None
+) -> None:
+    lookup, findings = state_lookup(graph, v, column, raw)
+    is_renumbering = min(lookup, default=0) >= 0 and len(set(lookup)) == len(lookup)
+    if is_renumbering and column.codes.dtype == graph.code_type:
+        rows.columns[v] = column.codes
+        if lookup != list(range(len(lookup))):
+            rows.orders[v] = lookup + sorted(set(range(graph.cards[v])).difference(lookup))
+        return
+    codes = np.array([*lookup, GAP], dtype=graph.code_type).take(column.codes)
+    if _UNKNOWN in lookup:
+        codes = _known(graph, v, codes, lambda row: column.labels[column.codes[row]], raw, unknowns)
+    rows.columns[v] = codes
+    if findings:
+        vectors = np.ones((len(lookup) + 1, graph.cards[v]))
+        vectors[list(findings)] = list(findings.values())
+        rows.likelihoods[v] = vectors[column.codes]
+
+
+def _known(
+    graph: Graph,
+    v: int,
+    codes: Codes,
+    label_at: Callable[[int], Any],
+    raw: RawBlock,
+    unknowns: Unknowns | None,
+) -> Codes:
+    """Refuse the unknown cells, or count them and make them gaps."""
+    if codes.min(initial=0) == _UNKNOWN:
+        row = int(codes.argmin())
+        if unknowns is None:
+            raise _unknown_label(graph, v, label_at(row), raw.origin.where(row))
+        unknowns.add(v, label_at(row), np.count_nonzero(codes == _UNKNOWN))
+        codes = np.maximum(codes, GAP)
+    return codes.astype(graph.code_type, copy=False)
+
+
+def _number_states(states: States, values: Floats) -> Codes:
+    assert states.ranges is not None
+    if values.dtype == np.float32:  # so that 0.1 is not past a cut at 0.1
+        single, values = values, values.astype(np.float64)
+        for end in {end for r in states.ranges for end in r[:2] if abs(end) < 1e38}:
+            values[single == np.float32(end)] = end
+    codes = locate(states.ranges, values)
+    for number, code in states.numbered.items():
+        codes[values == number] = code
+    if codes.min(initial=0) < 0:
+        codes[(codes < 0) & ~np.isnan(values)] = _UNKNOWN
+    return codes
+
+
+def real_values(
+    graph: Graph, v: int, raw: RawBlock, unknowns: Unknowns | None = None
+) -> tuple[Floats, bool]:
+    """Return a column as finite numbers with NaN for a gap, and whether it may have gaps."""
+    column = raw.columns[v]
+    if isinstance(column, Numbers):
+        values = without_markers(column.values.astype(np.float64, copy=False), raw.style)
+        with np.errstate(all="ignore"):
+            if np.isfinite(values.sum()):
+                return values, False
+        faulty, label_at = np.isinf(values), values.item
+    else:
+        by_label = label_numbers(column, raw, f"column {graph.name(v)}'s")
+        is_bad = [
+            not math.isfinite(number) and not _is_gap_cell(label, graph, v, raw)
+            for label, number in zip(column.labels, by_label, strict=True)
+        ]
+        values = np.append(without_markers(by_label, raw.style), np.nan)[column.codes]
+        faulty, label_at = (
+            np.array([*is_bad, False])[column.codes],
+            lambda row: column.labels[column.codes[row]],
+        )  # type: ignore[misc,assignment]
+    if not faulty.any():
+        return values, True
+    row = int(faulty.argmax())
+    if unknowns is None:
+        raise DataError(
+            f"In {raw.origin.where(row)}, column {graph.name(v)} holds {shown(plain(label_at(row)))}, "
+            f"which is not a finite number. Correct it, or if it is a gap, {_how_to_blank()}"
+        )
+    unknowns.add(v, label_at(row), int(faulty.sum()))
+    return np.where(faulty, np.nan, values), True
+
+
+def _how_to_blank() -> str:
+    return "blank it or name it with " + advice("DataFile(path, na=[...]).", "--na.")
+
+
+def _is_gap_cell(label: Any, graph: Graph, v: int, raw: RawBlock) -> bool:
+    label = tidy(label) if raw.style.is_text and isinstance(label, str) else label
+    if isinstance(label, str) and label in SPREADSHEET_ERRORS:
+        warn(
+            f"Column {graph.name(v)} holds the spreadsheet error {label}, which is taken as a gap."
+        )
+    return is_gap(label, raw.style.extra_gaps)
+
+
+def _state(graph: Graph, v: int, label: Any, raw: RawBlock) -> int:
+    states, is_cell = graph.states(v), raw.style.is_text and isinstance(label, str)
+    if is_cell and not label.strip():  # an empty cell cannot be told from a state with no name
+        return GAP
     for spelling in (unguarded(label), label) if is_cell else (label,):
-        if exact := index.exact_matches(spelling):
+        if exact := states.exact_matches(spelling):
             return exact[0]
     if not isinstance(label, str) and is_gap(label):  # a null is never the state "None" or "nan"
         return GAP
     label = tidy(label) if is_cell else label
-    found = index.matches(label)
-    if len(found) == 1:
-        return found[0]
-    return GAP if not found and is_gap(label, raw.extra_gaps) else None
+    if found := states.matches(label):
+        return found[0] if len(found) == 1 else _UNKNOWN
+    if raw.style.has_indexes and (code := indexed_state(states, str(label))) is not None:
+        return code
+    return GAP if _is_gap_cell(label, graph, v, raw) else _UNKNOWN
 
 
-def state_lookup(structure: Structure, v: int, column: Column, raw: RawBlock) -> list[int]:
-    """Return the state of each of a column's labels, or GAP."""
-    index = structure._state_index(v)
-    if (
-        index.is_text
-        and not raw.is_text
-        and all(type(label) is str for label in column.labels)
-        and tuple(column.labels) == index.labels
-    ):
-        return list(range(len(column.labels)))
-    lookup, used = [], None
-    for code, label in enumerate(column.labels):
-        state = _state(index, label, raw)
-        if state is None:
-            if used is None:
-                used = np.bincount(
-                    column.codes.astype(np.intp) + 1, minlength=len(column.labels) + 1
-                )
-            if used[code + 1]:
-                raise _unknown_label(
-                    structure, v, label, raw.where((column.codes == code).argmax())
-                )
-        lookup.append(GAP if state is None else state)
-    return lookup
-
-
-def _unknown_label(structure: Structure, v: int, label: Any, where: str) -> DataError:
-    node, index = shown(structure.nodes[v]), structure._state_index(v)
-    fault = "fits several of its states" if index.matches(label) else "is not one of its states"
-    return DataError(
-        f"In {where}, column {node} holds {shown(plain(label))}, which {fault}: "
-        f"{listed(index.labels)}. Correct the label, blank it if it is a gap, or declare it before "
-        f"fitting with Structure(..., states={{{node}: [...]}})."
+def state_lookup(
+    graph: Graph, v: int, column: Column, raw: RawBlock
+) -> tuple[list[int], dict[int, Floats]]:
+    """Return the state of each of a column's labels, and the likelihoods of the uncertain ones."""
+    states, labels = graph.states(v), column.labels
+    is_plain = (
+        states.is_text and not raw.style.is_text and all(type(label) is str for label in labels)
     )
+    if is_plain and tuple(labels) == states.labels:
+        return list(range(len(labels))), {}
+    if states.ranges is None:
+        lookup = [_state(graph, v, label, raw) for label in labels]
+    else:
+        values = label_numbers(column, raw, f"column {graph.name(v)}'s")
+        lookup = _number_states(states, without_markers(values, raw.style)).tolist()
+        for at in np.isnan(values).nonzero()[0]:
+            lookup[at] = _state(graph, v, labels[at], raw)
+    findings = {}
+    for at in (
+        (at for at, code in enumerate(lookup) if code == _UNKNOWN) if raw.style.has_findings else ()
+    ):
+        if not is_finding(text := str(labels[at]).strip()):
+            lookup[at] = next(iter(states.exact_matches("other")), _UNKNOWN)  # Netica's catch-all
+        elif (vector := likelihood_of(states, text)) is not None:
+            lookup[at] = int(vector.argmax()) if np.count_nonzero(vector) == 1 else GAP
+            findings |= {at: vector} if lookup[at] == GAP else {}
+    return lookup, findings
+
+
+def _unknown_label(graph: Graph, v: int, label: Any, where: str) -> DataError:
+    states = graph.states(v)
+    fault = "fits several of its states" if states.matches(label) else "is not one of its states"
+    declare = advice(f"Structure(..., states={{{graph.name(v)}: [...]}})", "--states")
+    return DataError(
+        f"In {where}, column {graph.name(v)} holds {shown(plain(label))}, which {fault}: "
+        f"{listed(states.labels)}. Correct the label, or declare it before fitting with {declare}. "
+        f"If it is a gap, {_how_to_blank()} In scoring, "
+        + advice('unknown="gap"', "--unknown gap")
+        + " takes such labels as gaps."
+    )
+
+
+def truth_values(column: Column, raw: RawBlock, name: Label) -> Flags:
+    """Read a column of true and false, yes and no, or 1 and 0."""
+    meanings = [_TRUTHS.get(loose_key(label), GAP) for label in column.labels]
+    codes = np.array([*meanings, GAP])[column.codes]
+    if codes.min(initial=0) < 0:
+        raise DataError(
+            f"In {raw.origin.where(int(codes.argmin()))}, column {shown(name)} must say whether the "
+            "node was set by hand: true or false, yes or no, 1 or 0."
+        )
+    return codes > 0
+
+
+_TRUTHS = {loose_key(x): at % 2 for at, x in enumerate(["false", "true", "no", "yes", 0, 1])}

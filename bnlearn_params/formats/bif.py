@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import product
 
 from bnlearn_params import settings
-from bnlearn_params.formats.draft import Draft
-from bnlearn_params.formats.rows import PROPERTY, ProbabilityBlock
+from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.formats.node_texts import node_texts
+from bnlearn_params.formats.probability_block import PROPERTY, ProbabilityBlock
 from bnlearn_params.formats.scanner import (
     C_COMMENTS,
     Scanner,
@@ -16,14 +17,13 @@ from bnlearn_params.formats.scanner import (
     unquoted,
     words,
 )
-from bnlearn_params.formats.texts import node_texts
 from bnlearn_params.model.network import Network
 
 _DISCRETE = re.compile(r"\s*+discrete\s*+(?:\[\s*+([0-9]{0,9})\s*+\])?\s*+\{", re.I)
 _NEEDS_QUOTES = re.compile(r'[\s,;|(){}"\\\x00-\x1f\ud800-\udfff]|/[/*]|^$')
 
 
-def read(text: str, source: str) -> Draft:
+def read(text: str, source: str) -> NetworkBuilder:
     scanner = Scanner(text, source, C_COMMENTS)
     blocks, depth = [], 0
     while token := scanner.next().lower():
@@ -31,7 +31,7 @@ def read(text: str, source: str) -> Draft:
             _read_variable(scanner)
         elif token == "probability":
             blocks.append(ProbabilityBlock(scanner, by_number=False))
-            scanner.draft.check_table_count(len(blocks), scanner.start)
+            scanner.builder.check_table_count(len(blocks), scanner.start)
         elif token == "network":  # some writers nest every block inside this one
             scanner.until("{")
             depth += 1
@@ -46,8 +46,8 @@ def read(text: str, source: str) -> Draft:
     if depth:
         raise scanner.unexpected("", "'}'")
     for block in blocks:
-        block.add_to_draft()
-    return scanner.draft
+        block.add_to_builder()
+    return scanner.builder
 
 
 def _read_variable(scanner: Scanner) -> None:
@@ -60,7 +60,7 @@ def _read_variable(scanner: Scanner) -> None:
             scanner.take(PROPERTY)
         elif token != ";":
             raise scanner.unexpected(token, "'type', 'property' or '}'")
-    scanner.draft.add_node(name, states or [], place)
+    scanner.builder.add_node(name, states or [], place)
 
 
 def _read_states(scanner: Scanner, name: str) -> list[str]:
@@ -70,7 +70,7 @@ def _read_states(scanner: Scanner, name: str) -> list[str]:
         kind = scanner.next()
         if kind.lower() in ("discrete", ""):
             raise scanner.unexpected(scanner.next(), "'[ n ] { states }'")
-        raise scanner.draft.unsupported(scanner.start, name, kind)
+        raise scanner.builder.unsupported(scanner.start, name, kind)
     text = scanner.until("}", "{")
     states, declared = phrases(text), int(opening[1] or 0)
     if len(states) != declared and (len(states) == 1 or len(words(text)) == declared):

@@ -2,15 +2,15 @@
 
 import re
 
-from bnlearn_params.formats.draft import Draft
-from bnlearn_params.formats.rows import ProbabilityBlock
+from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.formats.probability_block import ProbabilityBlock
 from bnlearn_params.formats.scanner import C_COMMENTS, Scanner, unquoted, words
 
 _DISCRETE = re.compile(r"\s*+[:=]?\s*+discrete\s*+\[\s*+\d++\s*+\]\s*+=?\s*+\{", re.I)
 _NETWORK_NAME = re.compile(r'[ \t]*+(?:"[^"]*+"|[^\s{]*+)')
 
 
-def read(text: str, source: str) -> Draft:
+def read(text: str, source: str) -> NetworkBuilder:
     scanner = Scanner(text, source, C_COMMENTS)
     blocks = []
     while token := scanner.next().lower():
@@ -18,7 +18,7 @@ def read(text: str, source: str) -> Draft:
             _read_node(scanner)
         elif token == "probability":
             blocks.append(ProbabilityBlock(scanner, by_number=True))
-            scanner.draft.check_table_count(len(blocks), scanner.start)
+            scanner.builder.check_table_count(len(blocks), scanner.start)
         elif token in ("network", "properties"):
             scanner.take(_NETWORK_NAME)
             if scanner.accept("{"):
@@ -26,8 +26,8 @@ def read(text: str, source: str) -> Draft:
         elif token not in ("belief", ";"):
             raise scanner.unexpected(token, "'belief network', 'node' or 'probability'")
     for block in blocks:
-        block.add_to_draft()
-    return scanner.draft
+        block.add_to_builder()
+    return scanner.builder
 
 
 def _read_node(scanner: Scanner) -> None:
@@ -37,7 +37,7 @@ def _read_node(scanner: Scanner) -> None:
         if token == "type" and scanner.take(_DISCRETE):
             states = words(scanner.until("}", "{"))
         elif token == "type":
-            raise scanner.draft.unsupported(place, name, scanner.until(";").strip(" \t:="))
+            raise scanner.builder.unsupported(place, name, scanner.until(";").strip(" \t:="))
         elif token != ";":
             scanner.until(";", "}")
-    scanner.draft.add_node(name, states, place)
+    scanner.builder.add_node(name, states, place)

@@ -8,11 +8,11 @@ from bnlearn_params import settings
 from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, listed, shown
 from bnlearn_params.files import GZIP_ERRORS, PathLike, extension, open_bytes, replacing
 from bnlearn_params.formats import bif, dsc, edge_list, model_json, net, uai, xdsl, xmlbif
-from bnlearn_params.formats.draft import Draft
+from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import check_item_count
 from bnlearn_params.formats.typed_labels import type_note, typed_nodes
 from bnlearn_params.graph.structure import Structure
-from bnlearn_params.model.network import Network, require_network
+from bnlearn_params.model.network import Network, joint_of
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
 _TEXT_READERS = {".bif": bif.read, ".net": net.read, ".dsc": dsc.read, ".uai": uai.read}
@@ -60,7 +60,7 @@ def _text(content: bytes, path: Path, encoding: str) -> str:
         ) from None
 
 
-def _read(path: Path, encoding: str) -> tuple[Draft, Structure]:
+def _read(path: Path, encoding: str) -> tuple[NetworkBuilder, Structure]:
     kind, source = extension(path), str(path)
     if kind not in _TEXT_READERS and kind not in _XML_READERS:
         raise FormatError(
@@ -70,10 +70,10 @@ def _read(path: Path, encoding: str) -> tuple[Draft, Structure]:
         )
     content = _content(path)
     if kind in _XML_READERS:
-        draft = _XML_READERS[kind](content, source)
+        builder = _XML_READERS[kind](content, source)
     else:
-        draft = _TEXT_READERS[kind](_text(content, path, encoding), source)
-    return draft, draft.structure(typed_nodes(content, draft.states, source))
+        builder = _TEXT_READERS[kind](_text(content, path, encoding), source)
+    return builder, builder.structure(typed_nodes(content, builder.states, source))
 
 
 def load(path: PathLike, *, encoding: str = "utf-8") -> Network:
@@ -85,8 +85,8 @@ def load(path: PathLike, *, encoding: str = "utf-8") -> Network:
     path = Path(path)
     if extension(path) == ".json":
         return model_json.read(_text(_content(path), path, encoding), str(path))
-    draft, structure = _read(path, encoding)
-    return draft.network(structure)
+    builder, structure = _read(path, encoding)
+    return builder.network(structure)
 
 
 def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
@@ -115,13 +115,15 @@ def save(network: Network, path: PathLike) -> None:
     path = Path(path)
     check_writable(path)
     writer, comment = _WRITERS[extension(path)]
-    lines = list(writer(require_network(network)))
+    graph = joint_of(network).graph
+    lines = list(writer(network))
     if comment and (note := type_note(network.structure)):
         lines.append(comment.format(note))
     content = "\n".join([*lines, ""]).encode()
     # Write nothing that we would refuse to read. A node or an edge takes several XML tags.
-    layout = network.structure._layout
-    check_item_count(int(layout.state_start[-1]) + 4 * len(layout.family), 1, "labels", str(path))
+    check_item_count(
+        sum(graph.cards) + 4 * (len(graph.nodes) + len(graph.edges)), 1, "labels", str(path)
+    )
     if len(content) > settings.file_bytes:
         raise _too_large(path)
     with replacing(path) as stream:

@@ -9,66 +9,71 @@ from typing import Any
 
 import numpy as np
 
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import FormatError, TooLargeError, one_of, shown, whole_number
 from bnlearn_params.formats.scanner import check_item_count, check_nesting
 from bnlearn_params.formats.typed_labels import DECODING_ERRORS, decoded, encoded
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.graph.structure import Structure
-from bnlearn_params.model import priors
-from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.fitted import FittedNetwork, Recipe
-from bnlearn_params.model.network import Network
-from bnlearn_params.model.report import FitReport, Trace
-from bnlearn_params.model.tables import as_probabilities, check_entries
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.structure import Structure, graph_of
+from bnlearn_params.learning.expert import Expert
+from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
+from bnlearn_params.model.counts import Tally
+from bnlearn_params.model.estimators import Recipe
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.model.network import Network, joint_of, network_of
+from bnlearn_params.model.report import Course
+from bnlearn_params.nodes.local_model import Prior
+from bnlearn_params.nodes.table.checks import check_entries, checked_tables
+from bnlearn_params.nodes.table.priors import BDeu, Hierarchical, PseudoCounts, Symmetric
 
 FORMAT = "bnlearn-params"
 VERSION = 1
 
 
 def write(network: Network) -> Iterator[str]:
-    document = {"format": FORMAT, "version": VERSION, "nodes": _write_nodes(network)}
+    document = {"format": FORMAT, "version": VERSION, "nodes": _write_nodes(joint_of(network))}
     if isinstance(network, FittedNetwork):
-        document["fit"] = _write_fit(network)
+        document["fit"] = _write_fit(fit_of(network))
     yield json.dumps(document, allow_nan=False)
 
 
-def _per_node(structure: Structure, flat: Floats) -> list[list[float]]:
-    return [part.tolist() for part in np.split(flat, structure._layout.offsets[1:-1])]
-
-
-def _write_nodes(network: Network) -> list[dict[str, Any]]:
-    structure = network.structure
+def _per_node(graph: Graph, flat: Floats) -> list[list[float]]:
     return [
-        {
-            "name": encoded(node),
-            "states": [encoded(state) for state in network.states(node)],
-            "parents": structure._parents[v],
-            "table": table,
-        }
-        for v, (node, table) in enumerate(
-            zip(network.nodes, _per_node(structure, network._theta), strict=True)
-        )
+        part.tolist() for part in np.split(flat, assembly_of(graph).tables.layout.offsets[1:-1])
     ]
 
 
-def _write_fit(model: FittedNetwork) -> dict[str, Any]:
-    recipe, report, structure = model._recipe, model.report, model.structure
+def _write_nodes(joint: Joint) -> list[dict[str, Any]]:
+    graph = joint.graph
+    return [
+        {
+            "name": encoded(graph.nodes[v]),
+            "states": [encoded(state) for state in graph.states(v).labels],
+            "parents": graph.parents[v],
+            "table": table,
+        }
+        for v, table in enumerate(_per_node(graph, joint.theta))
+    ]
+
+
+def _write_fit(fit: Fit) -> dict[str, Any]:
+    recipe, tally, course, graph = fit.recipe, fit.tally, fit.course, fit.joint.graph
     return {
         "method": recipe.method,
         "prior": _write_prior(recipe.prior),
         "missing": recipe.missing,
         "hidden": recipe.hidden,
         "fixed": recipe.fixed,
-        "counts": _per_node(structure, model.counts._flat),
-        "pseudo_counts": None if model._pseudo is None else _per_node(structure, model._pseudo),
+        "counts": _per_node(graph, tally.statistics[0]),
+        "pseudo_counts": None if fit.stored[0] is None else _per_node(graph, fit.stored[0]),
         "report": {
-            "rows": report.rows,
-            "empty_rows": report.empty_rows,
-            "gaps": model.counts._gaps.tolist(),
-            "objective": report.objective,
-            "iterations": report.iterations,
-            "converged": report.converged,
-            "restarts": report.restarts,
+            "rows": tally.rows,
+            "empty_rows": tally.empty_rows,
+            "gaps": tally.gaps.tolist(),
+            "objective": course.objective,
+            "iterations": course.iterations,
+            "converged": course.converged,
+            "restarts": course.restarts,
         },
     }
 
@@ -86,36 +91,36 @@ def _read_value(value: Any) -> Any:
     return value
 
 
-def _write_prior(prior: priors.Prior | None) -> dict[str, Any] | None:
+def _write_prior(prior: Prior | None) -> dict[str, Any] | None:
     match prior:
-        case priors.Symmetric():
+        case Symmetric():
             return {"kind": "symmetric", "alpha": prior.alpha}
-        case priors.BDeu():
+        case BDeu():
             return {"kind": "bdeu", "ess": prior.ess}
-        case priors.Hierarchical():
+        case Hierarchical():
             return {"kind": "hierarchical"}
-        case priors.PseudoCounts():
+        case PseudoCounts():
             return {"kind": "pseudo_counts", "tables": _write_value(prior.tables)}
-        case priors.Expert():
-            nodes, ess = _write_nodes(prior.network), _write_value(prior.ess)
+        case Expert():
+            nodes, ess = _write_nodes(joint_of(prior.network)), _write_value(prior.ess)
             return {"kind": "expert", "nodes": nodes, "ess": ess, "per_row": prior.per_row}
     return None
 
 
-def _read_prior(entry: Any) -> priors.Prior | None:
+def _read_prior(entry: Any) -> Prior | None:
     match entry:
         case None:
             return None
         case {"kind": "symmetric", "alpha": alpha}:
-            return priors.Symmetric(alpha)
+            return Symmetric(alpha)
         case {"kind": "bdeu", "ess": ess}:
-            return priors.BDeu(ess)
+            return BDeu(ess)
         case {"kind": "hierarchical"}:
-            return priors.Hierarchical()
+            return Hierarchical()
         case {"kind": "pseudo_counts", "tables": tables}:
-            return priors.PseudoCounts(_read_value(tables))
+            return PseudoCounts(_read_value(tables))
         case {"kind": "expert", "nodes": nodes, "ess": ess, "per_row": per_row}:
-            return priors.Expert(_read_network(nodes), _read_value(ess), per_row=per_row)
+            return Expert(_read_network(nodes), _read_value(ess), per_row=per_row)
     raise ValueError(f"{shown(entry)} is not a prior")
 
 
@@ -150,12 +155,13 @@ def _positions(values: Any, count: int) -> tuple[int, ...]:
 
 
 def _read_flat(structure: Structure, tables: Any) -> Floats:
-    sizes = np.diff(structure._layout.offsets).tolist()
+    layout = assembly_of(graph_of(structure)).tables.layout
+    sizes = layout.sizes.tolist()
     arrays = [np.array(table, dtype=np.float64) for table in tables]
     if [array.shape for array in arrays] != [(size,) for size in sizes]:
         raise ValueError("a table has the wrong number of cells")
     flat = np.concatenate(arrays)
-    check_entries(structure, flat)
+    check_entries(layout, flat)
     return flat
 
 
@@ -171,7 +177,8 @@ def _read_network(nodes: Any) -> Network:
     }
     structure = Structure(edges, nodes=names, states=states)
     theta = _read_flat(structure, [node["table"] for node in nodes])
-    return Network._from_flat(structure, as_probabilities(structure, theta))
+    graph = graph_of(structure)
+    return network_of(Joint(graph, checked_tables(assembly_of(graph).tables.layout, theta)))
 
 
 def _read_fit(network: Network, fit: Any) -> FittedNetwork:
@@ -184,8 +191,11 @@ def _read_fit(network: Network, fit: Any) -> FittedNetwork:
         whole_number(key, facts[key], 0) for key in ("rows", "empty_rows", "iterations")
     )
     gaps = np.array(facts["gaps"], dtype=np.int64).reshape(len(network.nodes))
-    counts = Counts._from_flat(structure, _read_flat(structure, fit["counts"]), rows, gaps)
+    counts = Statistics([_read_flat(structure, fit["counts"])])
+    tally = Tally(
+        counts, gaps, rows, empty_rows, recipe.missing == "em" and bool(hidden or gaps.any())
+    )
     objective, restarts = (tuple(map(float, facts[key])) for key in ("objective", "restarts"))
-    trace = Trace(objective, iterations, bool(facts["converged"]), restarts)
+    course = Course(objective, iterations, bool(facts["converged"]), restarts)
     pseudo = None if fit["pseudo_counts"] is None else _read_flat(structure, fit["pseudo_counts"])
-    return FittedNetwork(network._theta, pseudo, recipe, FitReport(counts, trace, empty_rows))
+    return FittedNetwork(Fit(joint_of(network), recipe, tally, counts, (pseudo,), course))

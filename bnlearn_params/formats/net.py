@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
-from bnlearn_params.formats.draft import Draft
-from bnlearn_params.formats.rows import family_names
+from bnlearn_params.arrays import Floats
+from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.formats.node_texts import NodeText, identifier, node_texts
+from bnlearn_params.formats.probability_block import family_names
 from bnlearn_params.formats.scanner import (
     PERCENT_COMMENTS,
     Scanner,
@@ -15,8 +17,6 @@ from bnlearn_params.formats.scanner import (
     unquoted,
     words,
 )
-from bnlearn_params.formats.texts import NodeText, identifier, node_texts
-from bnlearn_params.graph.layout import Floats
 from bnlearn_params.model.network import Network
 
 _OTHER_KINDS = ("continuous", "decision", "utility", "function", "instance", "temporal")
@@ -26,25 +26,25 @@ Attributes = dict[str, tuple[str, int]]
 """The text of each attribute's value, and its place."""
 
 
-def read(text: str, source: str) -> Draft:
+def read(text: str, source: str) -> NetworkBuilder:
     scanner = Scanner(text, source, PERCENT_COMMENTS)
-    draft, potentials, in_class = scanner.draft, [], False
+    builder, potentials, in_class = scanner.builder, [], False
     while word := scanner.next():
         token, place = word.lower(), scanner.start
         if token == "node":
             name = unquoted(scanner.until("{", ";}").strip())
-            draft.add_node(name, _states(_attributes(scanner)), place)
+            builder.add_node(name, _states(_attributes(scanner)), place)
         elif token == "potential":
             scanner.expect("(")
             header = scanner.until("{", ";}").rpartition(")")[0]
             potentials.append((header, place, _attributes(scanner).get("data")))
-            draft.check_table_count(len(potentials), place)
+            builder.check_table_count(len(potentials), place)
         elif token == "net":
             scanner.expect("{")
             _attributes(scanner)
         elif token in _OTHER_KINDS:
             scanner.accept("node")
-            raise draft.unsupported(place, scanner.next(), token)
+            raise builder.unsupported(place, scanner.next(), token)
         elif token == "class" and not in_class:
             scanner.until("{")
             in_class = True
@@ -56,9 +56,9 @@ def read(text: str, source: str) -> Draft:
     if in_class:
         raise scanner.unexpected("", "'}'")
     for header, place, data in potentials:
-        names = family_names(header, draft)
-        draft.add_family(names, place, partial(_table, draft, names, data))
-    return draft
+        names = family_names(header, builder)
+        builder.add_family(names, place, partial(_table, builder, names, data))
+    return builder
 
 
 def _attributes(scanner: Scanner) -> Attributes:
@@ -68,10 +68,10 @@ def _attributes(scanner: Scanner) -> Attributes:
             place = scanner.start
             scanner.until("=", ";{}")
             value = scanner.until(";", "{}=" if name == "data" else "{}")
-            check_nesting(value, "()", scanner.draft.source)
+            check_nesting(value, "()", scanner.builder.source)
             if name in _USED_ATTRIBUTES:
                 if name in found:
-                    raise scanner.draft.error(place, f"the attribute {name!r} is given twice.")
+                    raise scanner.builder.error(place, f"the attribute {name!r} is given twice.")
                 found[name] = value, place
     return found
 
@@ -93,12 +93,12 @@ def _states(attributes: Attributes) -> list[str]:
 
 
 def _table(
-    draft: Draft, names: list[str], data: tuple[str, int] | None, shape: tuple[int, ...]
+    builder: NetworkBuilder, names: list[str], data: tuple[str, int] | None, shape: tuple[int, ...]
 ) -> Floats | None:
     if data is None:
         return None
     text = data[0].replace("(", " ").replace(")", " ")
-    return draft.numbers(text, math.prod(shape), data[1], names[0])
+    return builder.numbers(text, math.prod(shape), data[1], names[0])
 
 
 def _nested(node: NodeText) -> str:

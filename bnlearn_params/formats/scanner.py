@@ -7,7 +7,7 @@ import numpy as np
 
 from bnlearn_params import settings
 from bnlearn_params.errors import FormatError, TooLargeError, shown
-from bnlearn_params.formats.draft import Draft
+from bnlearn_params.formats.network_builder import NetworkBuilder
 
 # A quote opens a string only where a token can start, so that the label 5" needs no escape.
 STRING = r'(?<![^\s,|=:;(){}\[])"(?:[^"\\]++|\\[\s\S])*+"'
@@ -105,14 +105,14 @@ def _blank_comment(match: re.Match[str]) -> str:
 
 
 class Scanner:
-    """A cursor over a file's text, with comments blanked. It owns the `draft` being filled."""
+    """A cursor over a file's text, with comments blanked. It owns the `builder` being filled."""
 
     def __init__(self, text: str, source: str, comments: str) -> None:
         marks = ("//", "/*") if comments == C_COMMENTS else (comments[0],)
         if any(mark in text for mark in marks):
             text = re.sub(f"{STRING}|{comments}", _blank_comment, text)
         self.text, self.at, self.start = text, 0, 0
-        self.draft = Draft(source, lambda place: text.count("\n", 0, place) + 1)
+        self.builder = NetworkBuilder(source, lambda place: text.count("\n", 0, place) + 1)
 
     def next(self) -> str:
         """Take a word, a string with its quotes, or one punctuation mark; "" at the end."""
@@ -156,8 +156,8 @@ class Scanner:
                 raise self.unexpected(token, "'}'")
             depth += 1 if token == "{" else -1
             if depth > settings.file_nesting:
-                raise too_deep(self.draft.source)
+                raise too_deep(self.builder.source)
 
     def unexpected(self, token: str, wanted: str) -> FormatError:
         found = shown(token) if token else "the end of the file; it may be truncated"
-        return self.draft.error(self.start, f"expected {wanted} but found {found}.")
+        return self.builder.error(self.start, f"expected {wanted} but found {found}.")

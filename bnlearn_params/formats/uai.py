@@ -4,10 +4,11 @@ import math
 import re
 from functools import partial
 
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import shown
-from bnlearn_params.formats.draft import Draft
+from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import HASH_COMMENTS, Scanner
-from bnlearn_params.graph.layout import MOST_AXES, Floats, check_table_size
+from bnlearn_params.nodes.table.layout import MOST_PARENTS, check_table_size
 
 _WORDS_AT_ONCE = 4096
 
@@ -19,27 +20,27 @@ def _count(scanner: Scanner, what: str, below: int = 10**12) -> int:
     return int(token)
 
 
-def read(text: str, source: str) -> Draft:
+def read(text: str, source: str) -> NetworkBuilder:
     scanner = Scanner(text, source, HASH_COMMENTS)
-    draft = scanner.draft
+    builder = scanner.builder
     if (kind := scanner.next()).upper() != "BAYES":
         raise scanner.unexpected(kind, "'BAYES' (only directed networks can be represented)")
     for v in range(_count(scanner, "the number of variables")):
         card = _count(scanner, "a number of states")
         check_table_size(str(v), [card])
-        draft.check_room(str(v), card)
-        draft.add_node(str(v), list(map(str, range(card))), scanner.start)
-    nodes, scopes = len(draft.states), []
+        builder.check_room(str(v), card)
+        builder.add_node(str(v), list(map(str, range(card))), scanner.start)
+    nodes, scopes = len(builder.states), []
     for _ in range(_count(scanner, f"the number of tables, at most {nodes}", nodes + 1)):
-        size = _count(scanner, f"the size of a scope, at most {MOST_AXES}", MOST_AXES + 1)
+        size = _count(scanner, f"the size of a scope, at most {MOST_PARENTS + 1}", MOST_PARENTS + 2)
         place = scanner.start
         scopes.append(([str(_count(scanner, "a variable", nodes)) for _ in range(size)], place))
     for scope, place in scopes:
         span = _table_span(scanner)
-        draft.add_family(scope[-1:] + scope[:-1], place, partial(_table, scanner, scope, span))
+        builder.add_family(scope[-1:] + scope[:-1], place, partial(_table, scanner, scope, span))
     if token := scanner.next():
         raise scanner.unexpected(token, "the end of the file")
-    return draft
+    return builder
 
 
 def _table_span(scanner: Scanner) -> tuple[int, int] | None:
@@ -50,7 +51,9 @@ def _table_span(scanner: Scanner) -> tuple[int, int] | None:
     while left:
         step = min(left, _WORDS_AT_ONCE)
         if not scanner.take(re.compile(rf"(?:\s++\S++){{{step}}}+")):
-            raise scanner.draft.error(start, f"a table of {shown(left)} more numbers is truncated.")
+            raise scanner.builder.error(
+                start, f"a table of {shown(left)} more numbers is truncated."
+            )
         left -= step
     return start, scanner.at
 
@@ -61,4 +64,4 @@ def _table(
     if span is None:
         return None
     text = scanner.text[span[0] : span[1]]
-    return scanner.draft.numbers(text, math.prod(shape), span[0], scope[-1])
+    return scanner.builder.numbers(text, math.prod(shape), span[0], scope[-1])

@@ -7,8 +7,8 @@ from typing import Any
 
 from bnlearn_params import settings
 from bnlearn_params.errors import FormatError, TooLargeError
+from bnlearn_params.formats.node_texts import cannot_hold
 from bnlearn_params.formats.scanner import check_item_count, too_deep
-from bnlearn_params.formats.texts import cannot_hold
 
 # XMLBIF 0.2 opens with an upper-case declaration that is not legal XML.
 _BAD_OPENING = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*+(?:<\?XML[^>]*+>|(?=<\?xml))")

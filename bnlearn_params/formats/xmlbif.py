@@ -4,53 +4,55 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import shown
-from bnlearn_params.formats.draft import Draft
-from bnlearn_params.formats.texts import cannot_hold, node_texts
+from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.formats.node_texts import cannot_hold, node_texts
 from bnlearn_params.formats.xml_tree import Element, escaped, parse
-from bnlearn_params.graph.layout import Floats
 from bnlearn_params.model.network import Network
 
 _CHANCE_TYPES = ("nature", "chance", "discrete")
 
 
-def read(content: bytes, source: str) -> Draft:
-    root, draft = parse(content, source, "bif"), Draft(source)
+def read(content: bytes, source: str) -> NetworkBuilder:
+    root, builder = parse(content, source, "bif"), NetworkBuilder(source)
     networks = root.all("network")
     if len(networks) != 1:
-        raise draft.error(root.line, f"expected one NETWORK but found {len(networks)}.")
+        raise builder.error(root.line, f"expected one NETWORK but found {len(networks)}.")
     for element in networks[0].children:
         if element.tag == "variable":
-            _read_variable(element, draft)
+            _read_variable(element, builder)
         elif (
             element.tag not in ("name", "property", "definition", "probability")
             and element.children
         ):
             name = "".join(element.texts("name", "for"))
-            raise draft.unsupported(element.line, name, element.tag)
+            raise builder.unsupported(element.line, name, element.tag)
     for element in networks[0].all("definition", "probability"):
         if len(element.all("for")) != 1 or len(element.all("table")) > 1:
-            raise draft.error(element.line, "a definition needs one FOR and at most one TABLE.")
+            raise builder.error(element.line, "a definition needs one FOR and at most one TABLE.")
         names = element.texts("for") + element.texts("given")
-        draft.add_family(names, element.line, partial(_table, draft, element, names[0]))
-    return draft
+        builder.add_family(names, element.line, partial(_table, builder, element, names[0]))
+    return builder
 
 
-def _read_variable(element: Element, draft: Draft) -> None:
+def _read_variable(element: Element, builder: NetworkBuilder) -> None:
     names = element.texts("name")
     if len(names) != 1:
-        raise draft.error(element.line, f"a VARIABLE needs one NAME, not {shown(names)}.")
+        raise builder.error(element.line, f"a VARIABLE needs one NAME, not {shown(names)}.")
     for kind in [element.attributes.get("type", "nature"), *element.texts("type")]:
         if kind.lower() not in _CHANCE_TYPES:
-            raise draft.unsupported(element.line, names[0], kind)
-    draft.add_node(names[0], element.texts("outcome", "value"), element.line)
+            raise builder.unsupported(element.line, names[0], kind)
+    builder.add_node(names[0], element.texts("outcome", "value"), element.line)
 
 
-def _table(draft: Draft, element: Element, name: str, shape: tuple[int, ...]) -> Floats | None:
+def _table(
+    builder: NetworkBuilder, element: Element, name: str, shape: tuple[int, ...]
+) -> Floats | None:
     tables = element.all("table")
     if not tables:
         return None
-    numbers = draft.numbers(tables[0].text, math.prod(shape), tables[0].line, name)
+    numbers = builder.numbers(tables[0].text, math.prod(shape), tables[0].line, name)
     is_child_slowest = element.tag == "probability"  # version 0.2
     return numbers.reshape(shape[-1], -1).T if is_child_slowest else numbers
 

@@ -46,8 +46,6 @@ def loose_key(label: Label) -> Hashable:
 class LabelIndex:
     """Finds a label's position among known labels: exactly, or else loosely."""
 
-    __slots__ = ("_exact", "_loose", "is_text", "labels")
-
     def __init__(self, labels: Iterable[Label]) -> None:
         self.labels = tuple(labels)
         self.is_text = set(map(type, self.labels)) <= {str}

@@ -1,41 +1,33 @@
-"""One case's evidence, as codes and likelihood vectors."""
+"""One case's evidence, as a single row."""
 
-from collections.abc import Mapping, Set
-from dataclasses import dataclass
+import math
+import numbers
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.data.encoding import is_gap
+from bnlearn_params.arrays import GAP, Codes, Floats, Ints
+from bnlearn_params.data.cells import is_gap
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED
 from bnlearn_params.errors import DataError, ImpossibleEvidenceError, real_number, shown
-from bnlearn_params.graph.layout import GAP, Codes, Floats, Ints
-from bnlearn_params.graph.structure import Structure
-from bnlearn_params.inference.plan import Plan
-from bnlearn_params.inference.roles import OBSERVED, PARTLY_OBSERVED
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import as_number
+from bnlearn_params.model.assembly import assembly_of
 
 EvidenceLike = Mapping[Any, Any] | None
 
 
 @dataclass
 class Evidence:
-    """Per node a role and a code, and per state a likelihood (None if all evidence is hard)."""
+    """The user's mapping, the row that it makes, and the role of each variable."""
 
     given: Mapping[Any, Any]
+    row: Rows
     roles: Ints
-    codes: Codes
-    likelihood: Floats | None = None
-
-    def codes_for(self, plan: Plan) -> Codes:
-        return self.codes[plan.columns].reshape(-1, 1)
-
-    def roles_keeping(self, targets: list[int]) -> Ints:
-        """Return roles under which observed targets stay in the tree."""
-        roles = self.roles.copy()
-        for v in targets:
-            if roles[v] == OBSERVED:
-                roles[v] = PARTLY_OBSERVED
-        return roles
 
     def impossible(self) -> ImpossibleEvidenceError:
         pairs = [f"{node}={shown(value)}" for node, value in self.given.items()]
@@ -45,20 +37,38 @@ class Evidence:
             "the evidence, or fit with a prior so that unseen cases keep some probability."
         )
 
-    def check_possible(self, log_p: Floats) -> None:
-        if log_p[0] == -np.inf:
+    def check_possible(self, log_p: float) -> None:
+        if log_p == -np.inf:
             raise self.impossible()
 
+    def observing(self, nodes: Sequence[int], codes: Any) -> "Evidence":
+        """Return the evidence with some nodes in the given states."""
+        columns, roles = np.array(self.row.columns), self.roles.copy()
+        columns[list(nodes), 0], roles[list(nodes)] = codes, OBSERVED
+        likelihoods = {v: x for v, x in self.row.likelihoods.items() if v not in nodes}
+        return Evidence(
+            self.given, replace(self.row, columns=columns, likelihoods=likelihoods), roles
+        )
 
-def read_evidence(structure: Structure, given: EvidenceLike) -> Evidence:
-    """Read {node: a state, a set of states, or {state: likelihood}}. A gap observes nothing."""
+
+def no_evidence(graph: Graph) -> Evidence:
+    return read_evidence(graph, None)
+
+
+def _blank(graph: Graph) -> tuple[Codes, Ints]:
+    variables = len(assembly_of(graph).factors)
+    return np.full((len(graph.nodes), 1), GAP, graph.code_type), np.zeros(variables, np.int64)
+
+
+def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
+    """Read {node: a state, a number, a set of states, or {state: likelihood}}. A gap observes nothing."""
     if given is None:
         given = {}
     if not hasattr(given, "items"):
         raise DataError(f"Evidence is a mapping {{node: state}}, not {shown(given)}.")
-    layout, by_text = structure._layout, structure._codes_by_text
-    roles = np.zeros(len(layout.cards), dtype=np.int64)
-    evidence = Evidence(given, roles, roles.astype(layout.code_type) + GAP)
+    columns, roles = (array.copy() for array in graph.derived(_blank))
+    row = Rows(columns, reals={v: np.full(1, np.nan) for v in graph.continuous})
+    evidence, by_text = Evidence(given, row, roles), graph.codes_by_text
     nodes, codes, others = [], [], []
     for node, value in given.items():
         # Most evidence is text that matches exactly, and there may be a thousand items of it.
@@ -66,46 +76,56 @@ def read_evidence(structure: Structure, given: EvidenceLike) -> Evidence:
             nodes.append(found[0])
             codes.append(found[1][value])
         else:
-            others.append((structure._position(node), value))
+            others.append((graph.position(node), value))
     if nodes:
         observed = np.array(nodes)
-        roles[observed], evidence.codes[observed] = OBSERVED, codes
+        roles[observed], columns[observed, 0] = OBSERVED, codes
     for v, value in others:
-        _add(structure, evidence, v, value)
+        _add(graph, evidence, v, value)
     return evidence
 
 
-def _add(structure: Structure, evidence: Evidence, v: int, value: Any) -> None:
+def _add(graph: Graph, evidence: Evidence, v: int, value: Any) -> None:
     if evidence.roles[v]:
-        raise DataError(f"The evidence names {shown(structure.nodes[v])} twice.")
-    if isinstance(value, Set | Mapping | pd.Series | list | np.ndarray):
-        _add_soft(structure, evidence, v, _likelihoods(structure, v, value))
-    elif not is_gap(value) or (isinstance(value, str) and structure._state_index(v).matches(value)):
-        evidence.roles[v], evidence.codes[v] = OBSERVED, structure._code(v, value)
+        raise DataError(f"The evidence names {graph.name(v)} twice.")
+    is_soft = isinstance(value, Set | Mapping | pd.Series | list | np.ndarray)
+    if v in graph.continuous:
+        if is_soft or not is_gap(value):
+            evidence.row.reals[v][0] = finite_number(graph, v, value)
+            evidence.roles[v], evidence.row.columns[v][0] = OBSERVED, 0
+    elif is_soft:
+        vector = _likelihoods(graph, v, value)
+        if not vector.any():
+            raise evidence.impossible()
+        evidence.roles[v], evidence.row.likelihoods[v] = (
+            PARTLY_OBSERVED,
+            vector[None] / vector.max(),
+        )
+    elif not is_gap(value) or (isinstance(value, str) and graph.states(v).matches(value)):
+        evidence.roles[v], evidence.row.columns[v][0] = OBSERVED, graph.code(v, value)
 
 
-def _likelihoods(structure: Structure, v: int, value: Any) -> Floats:
-    node = shown(structure.nodes[v])
+def finite_number(graph: Graph, v: int, value: Any) -> float:
+    number = as_number(value) if isinstance(value, str | numbers.Number) else None
+    if number is None or not math.isfinite(number):
+        raise DataError(
+            f"{graph.name(v)} is continuous, so it takes a finite number, not {shown(value)}."
+        )
+    return float(number)
+
+
+def _likelihoods(graph: Graph, v: int, value: Any) -> Floats:
+    node = graph.name(v)
     if isinstance(value, list | np.ndarray):
         raise DataError(
             f"The evidence for {node} is a list, which could mean states or likelihoods. "
             "Give a set of states, or {state: likelihood}."
         )
-    vector = np.zeros(structure._layout.cards[v])
+    vector = np.zeros(graph.cards[v])
     for state, weight in (dict.fromkeys(value, 1) if isinstance(value, Set) else value).items():
         try:
             likelihood = real_number(f"The likelihood of {node}={shown(state)}", weight)
         except ValueError as error:
             raise DataError(*error.args) from None
-        vector[structure._code(v, state)] = likelihood
+        vector[graph.code(v, state)] = likelihood
     return vector
-
-
-def _add_soft(structure: Structure, evidence: Evidence, v: int, vector: Floats) -> None:
-    if not vector.any():
-        raise evidence.impossible()
-    starts = structure._layout.state_start
-    if evidence.likelihood is None:
-        evidence.likelihood = np.ones(starts[-1])
-    evidence.likelihood[starts[v] : starts[v + 1]] = vector / vector.max()
-    evidence.roles[v] = PARTLY_OBSERVED

@@ -5,96 +5,111 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from bnlearn_params.data.dataset import case_blocks
-from bnlearn_params.data.encoding import Block, state_lookup
-from bnlearn_params.data.raw import narrowed
-from bnlearn_params.graph.layout import GAP, Codes, Flags
-from bnlearn_params.graph.structure import Structure, label_index
-from bnlearn_params.inference import engine
-from bnlearn_params.inference.batches import all_codes, planned
-from bnlearn_params.inference.prediction import ImpossibleRows, joined
-from bnlearn_params.inference.sampling import categorical
-from bnlearn_params.model.network import Network, require_network
-
-
-def _complete(network: Network, block: Block) -> tuple[Codes, Flags]:
-    """Return completed codes, axes (node, row), and the impossible rows, which keep their gaps."""
-    layout, given = block.layout, engine.parameters(block.layout, network._theta)
-    result, impossible = all_codes(block, (0, len(block))), np.zeros(len(block), dtype=np.bool_)
-    for rows, plan, codes in planned(block, lambda roles: np.ones(len(roles), dtype=np.bool_)):
-        log_p, cells = engine.completions(plan, given, codes)
-        possible = log_p > -np.inf
-        impossible[rows] = ~possible
-        result[:, rows[possible]] = engine.states_of(layout, plan, cells[possible])
-    return result, impossible
+from bnlearn_params.arrays import GAP, Codes, Flags
+from bnlearn_params.data.encoding import state_lookup
+from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.raw import Column, Numbers, RawBlock, narrowed
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.graph.graph import Graph, label_index
+from bnlearn_params.graph.labels import as_number, exact_key
+from bnlearn_params.inference.completion import best_completions
+from bnlearn_params.inference.prediction import Scoring, joined
+from bnlearn_params.inference.sampling import categorical, column_of
+from bnlearn_params.model.network import Network, joint_of
 
 
 def _recoded(codes: Codes, labels: list[Any], categories: pd.Index) -> Codes:
-    places = np.append(categories.get_indexer(label_index(labels)), GAP)
-    return narrowed(places, len(categories))[codes]
+    places = {exact_key(label): at for at, label in enumerate(categories)}
+    lookup = np.array([*(places.get(exact_key(label), GAP) for label in labels), GAP])
+    return narrowed(lookup, len(categories))[codes]
 
 
-def _as_in_the_data(
-    structure: Structure, v: int, block: Block, old: pd.Series, codes: Codes
-) -> Any:
-    """Return a completed column in the spelling, and where possible the dtype, that it came in."""
-    column, states = block.raw.columns[v], structure._state_index(v).labels
-    lookup = state_lookup(structure, v, column, block.raw)
-    spelling = {state: label for label, state in zip(column.labels, lookup, strict=True)}
-    labels = [spelling.get(state, label) for state, label in enumerate(states)]
-    gaps = (np.array([*lookup, GAP]) == GAP)[column.codes]
-    if not gaps.any():
-        return old.array.copy()
-    if isinstance(old.dtype, pd.CategoricalDtype):
-        kept = [label for label, state in zip(column.labels, lookup, strict=True) if state != GAP]
-        categories = label_index(dict.fromkeys([*kept, *labels]))
-        own = _recoded(column.codes, column.labels, categories)
-        filled = _recoded(codes, labels, categories)
-        return pd.Categorical.from_codes(np.where(gaps, filled, own), categories, old.cat.ordered)
+def _with_filled(old: pd.Series, gaps: Flags, new: NDArray[Any], keeps_type: bool) -> Any:
     values = old.to_numpy(dtype=object, copy=True)
-    values[gaps] = label_index([*labels, None]).to_numpy(dtype=object)[codes[gaps]]
+    values[gaps] = new
     result = pd.Series(values, dtype=object)
-    keeps_type = all(state in spelling for state in np.unique(codes[gaps]) if state != GAP)
     return (result.astype(old.dtype) if keeps_type else result.infer_objects()).array
 
 
+def _as_in_the_data(
+    graph: Graph, v: int, raw: RawBlock, old: pd.Series, gaps: Flags, codes: Codes
+) -> Any:
+    """Return a completed column in the spelling, and where possible the dtype, that it came in."""
+    if not gaps.any():
+        return old.array.copy()
+    column, states, spelling = raw.columns[v], graph.states(v), {}
+    if isinstance(column, Column):
+        lookup, _ = state_lookup(graph, v, column, raw)
+        # A number stands for its whole bin only in its own cell.
+        pairs = zip(column.labels, lookup, strict=True)
+        spelling = {code: x for x, code in pairs if not states.ranges or as_number(x) is None}
+    labels = [spelling.get(code, label) for code, label in enumerate(states.labels)]
+    if isinstance(old.dtype, pd.CategoricalDtype) and isinstance(column, Column):
+        kept = [label for label, code in zip(column.labels, lookup, strict=True) if code >= 0]
+        categories = label_index(dict.fromkeys([*kept, *labels]))
+        own, filled = (
+            _recoded(column.codes, column.labels, categories),
+            _recoded(codes, labels, categories),
+        )
+        return pd.Categorical.from_codes(np.where(gaps, filled, own), categories, old.cat.ordered)
+    keeps_type = all(code in spelling for code in np.unique(codes[gaps]) if code != GAP)
+    return _with_filled(
+        old, gaps, label_index([*labels, None]).to_numpy(dtype=object)[codes[gaps]], keeps_type
+    )
+
+
 def _filled_frame(
-    structure: Structure, block: Block, codes: Codes, is_pandas: bool
+    graph: Graph, raw: RawBlock, rows: Rows, filled: Rows, is_pandas: bool
 ) -> pd.DataFrame:
     """Return the block's frame with its nodes' columns completed, sharing no memory with it."""
-    frame, places = block.raw.frame, block.raw.frame_columns
+    frame = raw.frame
     assert frame is not None
-    assert places is not None
-    node_at, columns = {at: v for v, at in places.items()}, []
+    node_at, columns = {at: v for v, at in raw.frame_columns.items() if v >= 0}, []
     for at, (_, old) in enumerate(frame.items()):
         if (v := node_at.get(at)) is None:
             columns.append(old.array.copy())
-        elif is_pandas:
-            columns.append(_as_in_the_data(structure, v, block, old, codes[v]))
+        elif v in filled.reals:
+            is_whole = is_pandas and old.dtype.kind in "iuf" and rows.columns[v].min(initial=0) == 0
+            columns.append(old.array.copy() if is_whole else filled.reals[v])
+        elif is_pandas or _holds_numbers(graph, v, raw):
+            columns.append(
+                _as_in_the_data(graph, v, raw, old, rows.columns[v] < 0, filled.columns[v])
+            )
         else:
-            columns.append(categorical(structure, v, codes[v]))
-    columns += [categorical(structure, v, codes[v].copy()) for v in block.absent]
+            columns.append(categorical(graph, v, filled.columns[v]))
+    columns += [column_of(graph, v, filled) for v in rows.absent]
     result = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
-    added = [structure.nodes[v] for v in block.absent]
+    added = [graph.nodes[v] for v in rows.absent]
     result.columns = label_index([*frame.columns, *added]) if added else frame.columns
     return result
 
 
-def imputed_blocks(network: Network, data: Any) -> Iterator[pd.DataFrame]:
+def _holds_numbers(graph: Graph, v: int, raw: RawBlock) -> bool:
+    """Whether a binned node's column has raw numbers, which its states would lose."""
+    column = raw.columns[v]
+    return isinstance(column, Numbers) or bool(
+        graph.states(v).ranges
+        and any(as_number(str(x).replace(",", ".")) is not None for x in column.labels)
+    )
+
+
+def imputed_blocks(network: Network, data: Any, unknown: str) -> Iterator[pd.DataFrame]:
     """Yield the rows of `impute` a block at a time."""
-    structure = require_network(network).structure
-    impossible = ImpossibleRows("their gaps are left as NaN")
-    for block in case_blocks(structure, data, whole=True):
-        codes, failed = _complete(network, block)
-        impossible.add(block, failed)
-        yield _filled_frame(structure, block, codes, isinstance(data, pd.DataFrame))
-    impossible.warn()
+    joint, scoring = joint_of(network), Scoring("their gaps are left as NaN")
+    for rows, raw in case_blocks(joint.graph, data, unknown, whole=True):
+        filled, possible, approximate = best_completions(joint, rows)
+        scoring.impossible.add(rows, ~possible)
+        scoring.approximate += approximate
+        yield _filled_frame(joint.graph, raw, rows, filled, isinstance(data, pd.DataFrame))
+    scoring.warn()
 
 
-def impute(network: Network, data: Any) -> pd.DataFrame:
+def impute(network: Network, data: Any, *, unknown: str = "error") -> pd.DataFrame:
     """Return a copy of the data with each row's gaps filled by its most probable completion.
 
-    Observed cells and extra columns are kept. Nodes that have no column are added at the end.
+    A continuous gap gets its mean. Observed cells and extra columns are kept. Nodes that have no
+    column are added at the end.
     """
-    return joined(imputed_blocks(network, data), data)
+    return joined(imputed_blocks(network, data, unknown), data)

@@ -1,22 +1,40 @@
 """Error bars on a query."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.graph.layout import Floats, Layout
-from bnlearn_params.inference import engine
+from bnlearn_params import settings
+from bnlearn_params.arrays import Floats, spans
+from bnlearn_params.engines.chance import Seed, generator
+from bnlearn_params.engines.factor_graph import UNOBSERVED, Values
+from bnlearn_params.engines.outcomes import Answers
+from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.tree.solver import TreeSolver
+from bnlearn_params.errors import tail_probability
+from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
-from bnlearn_params.inference.plan import Plan, make_plan, query_tables
-from bnlearn_params.inference.queries import joint, read_targets
-from bnlearn_params.inference.roles import OBSERVED, UNOBSERVED
-from bnlearn_params.model.dirichlet import beta_interval, tail_probability
-from bnlearn_params.model.draws import PosteriorDraws
-from bnlearn_params.model.fitted import FittedNetwork, require_fitted
-from bnlearn_params.model.network import Network
+from bnlearn_params.inference.queries import (
+    case_solver,
+    expected,
+    probabilities,
+    query_task,
+    read_targets,
+    require_unobserved,
+)
+from bnlearn_params.inference.refusals import warn_if_approximate
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.draws import PosteriorDraws, sample_of
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.nodes.table.dirichlet import beta_interval
+from bnlearn_params.nodes.table.model import TableEstimator
 
 _COLUMNS = pd.Index(["probability", "std", "lower", "upper"])
+_DRAWS = 1000
+_DRAWN_CELLS = 2**22
 
 
 def credible_interval(
@@ -29,94 +47,143 @@ def credible_interval(
 ) -> pd.DataFrame:
     """Return, by state, the predictive `probability` with its `std`, `lower` and `upper`.
 
-    For a fitted model the spread comes from the delta method and the central interval from a
-    Beta distribution with that mean and spread. For draws both are read off the draws. Neither
-    way uses random numbers, so the result is the same for every `seed`.
+    For a fitted model of plain tables the spread comes from the delta method, and the central
+    interval from a Beta distribution with that mean and spread. Other kinds of node, and
+    constraints, take draws from the posterior with `seed`. For draws both are read off them.
+    A continuous target gives one row, for its `mean`.
     """
-    tail_probability(level)
-    source = model_or_draws
-    if not isinstance(source, PosteriorDraws):
-        require_fitted(source)
-    targets, index = read_targets(source.structure, target)
-    case = read_evidence(source.structure, evidence)
-    if isinstance(source, PosteriorDraws):
-        columns = _from_draws(source, targets, case, level)
+    tail, source = tail_probability(level), model_or_draws
+    graph = (
+        sample_of(source).graph
+        if isinstance(source, PosteriorDraws)
+        else fit_of(source).joint.graph
+    )
+    targets, index = read_targets(graph, target)
+    case = read_evidence(graph, evidence)
+    if not isinstance(source, PosteriorDraws) and has_delta_method(fit_of(source)):
+        columns = _by_delta_method(fit_of(source), targets, case, level)
     else:
-        columns = _from_model(source, targets, case, level)
-        source._warn_if_too_narrow()
+        log_p, answers = answers_over_draws(graph, parameter_draws(source, seed), targets, case)
+        centre = np.average(answers, axis=0, weights=np.exp(log_p - log_p.max()))
+        columns = centre, answers.std(0), *np.quantile(answers, [tail, 1 - tail], axis=0)
+    if not isinstance(source, PosteriorDraws):
+        fit_of(source).warn_if_too_narrow()
+    if index is None:
+        return pd.DataFrame(
+            np.array(columns).T, label_index([graph.nodes[targets[0]]]), ["mean", *_COLUMNS[1:]]
+        )
     return pd.DataFrame(np.array(columns).T, index, _COLUMNS.view(), copy=False)
 
 
-def _from_draws(
-    draws: PosteriorDraws, targets: list[int], case: Evidence, level: float
+def has_delta_method(fit: Fit) -> bool:
+    """Whether the posterior is one Dirichlet for each row of a table."""
+    return fit.joint.assembly.is_plain and not fit.recipe.constraints
+
+
+def parameter_draws(
+    source: FittedNetwork | PosteriorDraws, seed: Seed, count: int = _DRAWS
+) -> Floats:
+    """Return draws with the axes (draw, parameter): the user's, or new ones from a fit's posterior."""
+    if isinstance(source, PosteriorDraws):
+        return sample_of(source).flat
+    fit = fit_of(source)
+    count = max(min(count, settings.tree_cells // 8 // max(len(fit.joint.theta), 1)), 8)
+    return fit.estimators.draws(fit.tally.statistics, fit.joint.theta, generator(seed), count)
+
+
+def answers_over_draws(
+    graph: Graph, thetas: Floats, targets: list[int], case: Evidence
+) -> tuple[Floats, Floats]:
+    """Return log P(evidence), and the targets' probabilities or mean, under each possible draw."""
+    first = Joint(graph, thetas[0])
+    # Every factor that bears on P(evidence) is kept, because that weighs the draws.
+    task = replace(query_task(first, case.roles, targets, case.roles != UNOBSERVED), has_zeros=None)
+    solver, assembly = case_solver(first, case, task), first.assembly
+    warn_if_approximate(solver.approximate_count)
+    if targets[0] in graph.continuous:
+        require_unobserved(graph, targets[0], case)
+        found = (
+            cast(PieceSolver, solver).mixtures(assembly.values(theta), targets) for theta in thetas
+        )
+        parts = [Answers(log_p, mixture.mean(1)[None]) for log_p, [mixture] in found]
+    elif isinstance(solver, TreeSolver):
+        runs = (
+            thetas[a:b] for a, b in spans(len(thetas), max(_DRAWN_CELLS // first.factors.size, 1))
+        )
+        cells = (
+            run if assembly.is_plain else np.array([assembly.values(x).cells for x in run])
+            for run in runs
+        )
+        parts = [solver.repeated(len(run)).answers(Values(run)) for run in cells]
+    else:
+        parts = [solver.answers(assembly.values(theta)) for theta in thetas]
+    log_p, answers = (np.concatenate([part[k] for part in parts]) for k in (0, 1))  # type: ignore[misc]
+    case.check_possible(log_p.max())
+    return log_p[log_p > -np.inf], answers[log_p > -np.inf]
+
+
+class Linearised:
+    """A fit of plain tables at its posterior mean, for the delta method.
+
+    Var p = Σ over rows of (Σ θ g² − (Σ θ g)²) / (Σα + 1), where g = ∂p/∂θ (Van Allen, Singh,
+    Greiner and Hooper 2008). θ g is p times the change in the cell's expected count when the
+    state is added to the evidence.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        estimator, self.layout = (
+            cast(TableEstimator, fit.estimators.each[0]),
+            fit.joint.assembly.tables.layout,
+        )
+        alpha, fixed = (
+            estimator.concentration(fit.tally.statistics[0]),
+            self.layout.cells_of(fit.recipe.fixed),
+        )
+        self.mean = fit.joint
+        if fit.recipe.method != "bayes":
+            self.mean = Joint(
+                fit.joint.graph, np.where(fixed, fit.joint.theta, self.layout.normalised(alpha))
+            )
+        self.softness = np.where(
+            fixed[self.layout.row_starts], 0, 1 / (self.layout.row_sums(alpha) + 1)
+        )
+
+    def row_variances(self, slope: Floats) -> Floats:
+        """Return what each row adds to the variance of a quantity, given its θ g."""
+        theta, sums = self.mean.theta, self.layout.row_sums
+        squares = np.divide(slope**2, theta, out=np.zeros_like(slope), where=theta > 0)
+        return np.maximum(self.softness * (sums(squares) - sums(slope) ** 2), 0)
+
+
+def slopes(
+    joint: Joint, targets: list[int], case: Evidence, p: Floats, states: Iterable[int]
+) -> Iterator[Floats]:
+    """Yield, for some joint states of the targets, θ · ∂p/∂θ for each cell of the factors."""
+    factors = query_task(joint, case.roles, targets, None).factors
+    before = expected(joint, case, factors).counts
+    for state in states:
+        told = case.observing(targets, np.unravel_index(state, joint.graph.shape(targets)))
+        yield (
+            p[state] * (expected(joint, told, factors).counts - before)
+            if 0 < p[state] < 1
+            else 0 * before
+        )
+
+
+def _by_delta_method(
+    fit: Fit, targets: list[int], case: Evidence, level: float
 ) -> tuple[Floats, ...]:
-    layout, roles = draws.structure._layout, case.roles_keeping(targets)
-    given = engine.parameters(layout, draws._thetas, case.likelihood)
-    # Every table that bears on P(evidence) is kept, because that weighs the draws below.
-    tables = query_tables(layout, roles, targets, roles != UNOBSERVED)
-    plan = make_plan(layout, roles, tables, tuple(targets), rows=len(given.theta))
-    log_p, answers = engine.posteriors(
-        plan, given, case.codes_for(plan).repeat(len(given.theta), 1)
+    linear = Linearised(fit)
+    p = probabilities(linear.mean, targets, case)
+    variance = np.array(
+        [
+            linear.row_variances(x).sum()
+            for x in slopes(linear.mean, targets, case, p, range(len(p)))
+        ]
     )
-    case.check_possible(log_p.max(keepdims=True))
-    possible = log_p > -np.inf
-    log_p, answers = log_p[possible], answers[possible]
-    predictive = np.average(answers, axis=0, weights=np.exp(log_p - log_p.max()))
-    tail = tail_probability(level)
-    return predictive, answers.std(0), *np.quantile(answers, [tail, 1 - tail], axis=0)
-
-
-def _from_model(
-    model: FittedNetwork, targets: list[int], case: Evidence, level: float
-) -> tuple[Floats, ...]:
-    layout = model.structure._layout
-    alpha = model.counts._flat + model._pseudo_counts()
-    fixed = layout.per_cell(np.isin(np.arange(len(layout.cards)), model._recipe.fixed))
-    mean: Network = model
-    if model.method != "bayes":
-        theta = np.where(fixed, model._theta, layout.normalised(alpha))
-        mean = Network._from_flat(model.structure, theta)
-    p = joint(mean, targets, case)
-    softness = np.where(fixed[layout.row_starts], 0, 1 / (layout.row_sums(alpha) + 1))
-    variance = _variances(mean, softness, targets, case, p)
     # A probability's variance is under p (1 − p), which a first-order estimate can overshoot.
     variance = np.minimum(variance, 0.999 * p * (1 - p))
     certain = variance <= 1e-18 * p * (1 - p)
     size = np.where(certain, 1, p * (1 - p) / np.where(certain, 1, variance) - 1)
     lower, upper = beta_interval(p * size, (1 - p) * size, level)
     return p, np.sqrt(variance), np.where(certain, p, lower), np.where(certain, p, upper)
-
-
-def _variances(
-    mean: Network, softness: Floats, targets: list[int], case: Evidence, p: Floats
-) -> Floats:
-    """Return the delta-method variance of each joint state's probability p.
-
-    Var p = Σ over rows of (Σ θ g² − (Σ θ g)²) / (Σα + 1), where g = ∂p/∂θ (Van Allen, Singh,
-    Greiner and Hooper 2008). θ g is p times the change in the cell's expected count when the
-    state is added to the evidence.
-    """
-    layout, roles = mean.structure._layout, case.roles_keeping(targets)
-    tables = query_tables(layout, roles, targets, np.zeros(len(roles), dtype=np.bool_))
-    given = engine.parameters(layout, mean._theta, case.likelihood)
-    before = _counts(layout, make_plan(layout, roles, tables, gradients=True), given, case)
-    roles[targets] = OBSERVED
-    plan = make_plan(layout, roles, tables, gradients=True)
-    told = Evidence(case.given, roles, case.codes.copy())
-    variances = np.zeros(len(p))
-    for state in np.flatnonzero((p > 0) & (p < 1)):
-        told.codes[targets] = np.unravel_index(state, layout.cards[targets])
-        slope = p[state] * (_counts(layout, plan, given, told) - before)
-        squares = np.divide(slope**2, mean._theta, out=np.zeros_like(slope), where=mean._theta > 0)
-        variances[state] = (
-            softness * (layout.row_sums(squares) - layout.row_sums(slope) ** 2)
-        ).sum()
-    return np.maximum(variances, 0)
-
-
-def _counts(layout: Layout, plan: Plan, given: engine.Parameters, case: Evidence) -> Floats:
-    counts = np.zeros(layout.size)
-    _, counts[plan.table_cells] = engine.expected_counts(
-        plan, given, case.codes_for(plan), np.ones(1)
-    )
-    return counts

@@ -1,45 +1,55 @@
 """Exact answers for whole tables of cases."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bnlearn_params.arrays import GAP, Floats, Ints, spans
 from bnlearn_params.data.cluster import OnWorker, is_dask_frame
-from bnlearn_params.data.dataset import case_blocks
-from bnlearn_params.data.encoding import Block
-from bnlearn_params.errors import warn
+from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.rows import Origin, Rows
+from bnlearn_params.engines.choosing import log_likelihoods, solvers_for
+from bnlearn_params.engines.factor_graph import UNOBSERVED
+from bnlearn_params.engines.outcomes import Answers, Mixtures
+from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.solver import Task
+from bnlearn_params.errors import StructureError
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import GAP, Codes, Flags, Floats, Ints
-from bnlearn_params.inference import engine
-from bnlearn_params.inference.batches import block_log_likelihood, planned
-from bnlearn_params.inference.plan import query_tables
+from bnlearn_params.inference.mixtures import mixture_solvers
+from bnlearn_params.inference.queries import query_task
+from bnlearn_params.inference.refusals import ImpossibleRows, naming, warn_if_approximate
 from bnlearn_params.inference.sampling import categorical
-from bnlearn_params.model.network import Network, require_network
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.draws import PosteriorDraws, sample_of
+from bnlearn_params.model.network import Network, joint_of
+
+Model = Network | PosteriorDraws
 
 _AS_NAN = "such rows are predicted as NaN"
 
 
-class ImpossibleRows:
-    """Counts rows of probability zero over blocks, for one warning at the end."""
+class Scoring:
+    """Goes over the blocks of one call, and gives its warnings once, at the end."""
 
-    def __init__(self, outcome: str) -> None:
-        self.outcome, self.count, self.first = outcome, 0, ""
-
-    def add(self, block: Block, impossible: Flags) -> None:
-        if impossible.any():
-            self.first = self.first or block.raw.where(int(impossible.argmax()))
-            self.count += int(impossible.sum())
+    def __init__(self, outcome: str = _AS_NAN) -> None:
+        self.impossible, self.approximate = ImpossibleRows(outcome), 0
 
     def warn(self) -> None:
-        if self.count:
-            rows = "1 row is" if self.count == 1 else f"{self.count:,} rows are"
-            warn(
-                f"{rows} impossible in this network (the first is {self.first}); {self.outcome}. "
-                "A fit with a prior keeps some probability for unseen cases."
-            )
+        self.impossible.warn()
+        warn_if_approximate(self.approximate)
+
+
+def joints_of(model: Any) -> list[Joint]:
+    """Return a network's parameters, or each of some draws."""
+    if not isinstance(model, PosteriorDraws):
+        return [joint_of(model)]
+    sample = sample_of(model)
+    return [Joint(sample.graph, theta) for theta in sample.flat]
 
 
 def joined(parts: Iterable[Any], data: Any) -> Any:
@@ -50,35 +60,76 @@ def joined(parts: Iterable[Any], data: Any) -> Any:
     return pd.concat(listed, ignore_index=not is_dask_frame(data))
 
 
-def _batch_probabilities(network: Network, block: Block, v: int) -> Iterator[tuple[Ints, Floats]]:
-    """Yield row numbers and P(v | row), axes (row, state), for a block in which v has no column."""
-    layout = block.layout
-    given = engine.parameters(layout, network._theta)
-
-    def tables(roles: Ints) -> Flags:
-        return query_tables(layout, roles, [v], network._has_zeros)
-
-    for rows, plan, codes in planned(block, tables, (v,)):
-        yield rows, engine.posteriors(plan, given, codes)[1]
+def discrete_target(graph: Graph, target: Label) -> int:
+    v = graph.position(target)
+    if v in graph.continuous:
+        raise StructureError(
+            f"{graph.name(v)} is continuous, so it has no states. Use predict or predict_interval."
+        )
+    return v
 
 
-def block_probabilities(network: Network, block: Block, v: int) -> Floats:
-    """Return P(v | row), axes (row, state), for a block in which v has no column."""
-    result = np.empty((len(block), block.layout.cards[v]))
-    for rows, values in _batch_probabilities(network, block, v):
-        result[rows] = values
-    return result
+def batch_probabilities(
+    joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield runs of rows and P(v | row), with the axes (row, state), for rows in which v is a gap.
+
+    Several joints are draws, each weighed by the probability that it gives the row.
+    """
+    joint = joints[0]
+
+    def task_for(roles: Ints) -> Task:
+        if len(joints) == 1:
+            return query_task(joint, roles, [v], joint.has_zeros)
+        return replace(
+            query_task(joint, roles, [v], roles != UNOBSERVED), has_zeros=None, passes=len(joints)
+        )
+
+    bounded = spans(len(rows), max(_MOST_CELLS // joint.graph.cards[v], 256))
+    with naming(joint.graph):
+        for start, stop in bounded:
+            part = rows if len(bounded) == 1 else rows.take(slice(start, stop))
+            for span, solver in solvers_for(joint.factors, part, task_for):
+                scoring.approximate += solver.approximate_count
+                answers = reduce(_pooled, (solver.answers(each.values) for each in joints))
+                yield slice(start + span.start, start + span.stop), answers.joint
 
 
-def probability_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.DataFrame]:
-    """Yield the rows of `predict_proba` a block at a time."""
-    structure = require_network(network).structure
-    v, impossible = structure._position(target), ImpossibleRows(_AS_NAN)
-    for block in case_blocks(structure, data, ignored=[v]):
-        values = block_probabilities(network, block, v)
-        impossible.add(block, np.isnan(values[:, 0]))
-        yield pd.DataFrame(values, block.raw.index, structure._pandas_index(v), copy=False)
-    impossible.warn()
+_MOST_CELLS = 2**22
+
+
+def _pooled(a: Answers, b: Answers) -> Answers:
+    total = np.logaddexp(a.log_p, b.log_p)
+    shares = (
+        np.exp(x.log_p - np.maximum(total, -1e300))[:, None] * np.nan_to_num(x.joint)
+        for x in (a, b)
+    )
+    return Answers(total, np.where(total[:, None] > -np.inf, sum(shares), np.nan))
+
+
+def batch_mixtures(
+    joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
+) -> Iterator[tuple[slice, Iterator[Mixtures]]]:
+    """Yield runs of rows in which the continuous node v is a gap, and its mixtures under each joint."""
+    with naming(joints[0].graph):
+        for span, solver in mixture_solvers(joints[0], rows, [v]):
+            scoring.approximate += solver.approximate_count
+            yield span, map(partial(_mixture, solver, v), joints)
+
+
+def _mixture(solver: PieceSolver, v: int, joint: Joint) -> Mixtures:
+    return solver.mixtures(joint.values, [v])[1][0]
+
+
+def block_probabilities(
+    joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
+) -> pd.DataFrame:
+    graph = joints[0].graph
+    values = np.empty((len(rows), graph.cards[v]))
+    for span, part in batch_probabilities(joints, rows, v, scoring):
+        values[span] = part
+    scoring.impossible.add(rows, np.isnan(values[:, 0]))
+    return pd.DataFrame(values, rows.index, graph.pandas_index(v), copy=False)
 
 
 def best_codes(probabilities: Floats) -> Ints:
@@ -86,59 +137,109 @@ def best_codes(probabilities: Floats) -> Ints:
     return np.where(np.isnan(probabilities[:, 0]), GAP, probabilities.argmax(axis=1))
 
 
-def as_states(network: Network, target: Label, codes: Codes, index: pd.Index) -> pd.Series:
-    """Return the target's codes as a categorical Series that has its name."""
-    v = network.structure._position(target)
-    states = categorical(network.structure, v, codes)
-    return pd.Series(states, index, name=network.nodes[v], copy=False)
+def _block_predictions(joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring) -> pd.Series:
+    graph = joints[0].graph
+    if v in graph.continuous:
+        values: Any = np.empty(len(rows))
+        for span, mixtures in batch_mixtures(joints, rows, v, scoring):
+            values[span] = sum(mixture.mean(span.stop - span.start) for mixture in mixtures) / len(
+                joints
+            )
+        scoring.impossible.add(rows, np.isnan(values))
+    else:
+        codes = np.empty(len(rows), dtype=graph.code_type)
+        for span, part in batch_probabilities(joints, rows, v, scoring):
+            codes[span] = best_codes(part)
+        scoring.impossible.add(rows, codes == GAP)
+        values = categorical(graph, v, codes)
+    return pd.Series(values, rows.index, name=graph.nodes[v], copy=False)
 
 
-def _predicted_blocks(network: Network, data: Any, target: Label) -> Iterator[pd.Series]:
-    structure = require_network(network).structure
-    v, impossible = structure._position(target), ImpossibleRows(_AS_NAN)
-    for block in case_blocks(structure, data, ignored=[v]):
-        codes = np.empty(len(block), dtype=block.layout.code_type)
-        for rows, values in _batch_probabilities(network, block, v):
-            codes[rows] = best_codes(values)
-        impossible.add(block, codes == GAP)
-        yield as_states(network, target, codes, block.raw.index)
-    impossible.warn()
+def over_blocks(
+    answer: Callable[[Rows, Scoring], Any], graph: Graph, data: Any, v: int, unknown: str
+) -> Any:
+    """Answer for a target, whose own column is ignored, in every row. A Dask frame stays lazy."""
+    if is_dask_frame(data):
+        on_partition = OnWorker(partial(over_blocks, answer, graph, v=v, unknown=unknown))
+        empty = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in data.dtypes.items()})
+        return data.map_partitions(on_partition, meta=on_partition(empty), enforce_metadata=False)
+    scoring = Scoring()
+    result = joined(
+        (answer(rows, scoring) for rows, _ in case_blocks(graph, data, unknown, [v])), data
+    )
+    scoring.warn()
+    return result
 
 
-def _lazily(function: Callable[..., Any], network: Network, data: Any, target: Label) -> Any:
-    on_partition = OnWorker(partial(function, network, target=target))
-    return data.map_partitions(on_partition, meta=on_partition(data._meta), enforce_metadata=False)
+def for_target(
+    function: Callable[..., Any], source: Any, v: int, *more: Any
+) -> Callable[[Rows, Scoring], Any]:
+    """Bind all but the rows and the scoring, in a way that can be sent to a worker."""
+    return partial(_call, function, source, v, more)
 
 
-def predict_proba(network: Network, data: Any, target: Label) -> pd.DataFrame:
+def _call(
+    function: Callable[..., Any],
+    source: Any,
+    v: int,
+    more: tuple[Any, ...],
+    rows: Rows,
+    scoring: Scoring,
+) -> Any:
+    return function(source, rows, v, scoring, *more)
+
+
+def predict_proba(
+    network: Model, data: Any, target: Label, *, unknown: str = "error"
+) -> pd.DataFrame:
     """Return P(target | row) with one column per state. The target's own column is ignored.
 
-    Gaps, and nodes with no column, are summed out. A Dask frame gives a lazy Dask frame.
+    Gaps, and nodes with no column, are summed out. With `unknown="gap"` so are unknown labels,
+    which one warning counts. Posterior draws give the predictive distribution.
     """
-    if is_dask_frame(data):
-        return _lazily(predict_proba, network, data, target)
-    return joined(probability_blocks(network, data, target), data)
+    joints = joints_of(network)
+    v = discrete_target(joints[0].graph, target)
+    return over_blocks(
+        for_target(block_probabilities, joints, v), joints[0].graph, data, v, unknown
+    )
 
 
-def predict(network: Network, data: Any, target: Label) -> pd.Series:
-    """Return the target's most probable state in each row, as a categorical; the first on a tie."""
-    if is_dask_frame(data):
-        return _lazily(predict, network, data, target)
-    return joined(_predicted_blocks(network, data, target), data)
+def predict(network: Model, data: Any, target: Label, *, unknown: str = "error") -> pd.Series:
+    """Return the target's most probable state in each row, the first on a tie; or else its mean."""
+    joints = joints_of(network)
+    v = joints[0].graph.position(target)
+    return over_blocks(for_target(_block_predictions, joints, v), joints[0].graph, data, v, unknown)
 
 
-def log_likelihood_blocks(network: Network, data: Any) -> Iterator[Floats]:
+def block_log_likelihood(joint: Joint, rows: Rows, scoring: Scoring) -> Floats:
+    """Return log P(row), without the nodes that were set by hand in it."""
+    result = np.empty(len(rows))
+    numbered = (
+        replace(rows, origin=Origin(pd.RangeIndex(len(rows)))) if rows.interventions else rows
+    )
+    for regime in numbered.regimes():
+        factors = joint.assembly.factors_but(regime.set_by_hand) if regime.set_by_hand else None
+        with naming(joint.graph):
+            values, approximate = log_likelihoods(joint.factors, joint.values, regime, factors)
+        scoring.approximate += approximate
+        if regime is rows:
+            result = values
+        else:
+            result[regime.index] = values
+    if joint.has_zeros.any():
+        scoring.impossible.add(rows, result == -np.inf)
+    return result
+
+
+def log_likelihood_blocks(network: Network, data: Any, unknown: str) -> Iterator[Floats]:
     """Yield the values of `log_likelihood` a block at a time."""
-    impossible = ImpossibleRows("their log-likelihood is -inf")
-    for block in case_blocks(require_network(network).structure, data):
-        values = block_log_likelihood(block, network._theta)
-        if network._has_zeros.any():
-            impossible.add(block, values == -np.inf)
-        yield values
-    impossible.warn()
+    joint, scoring = joint_of(network), Scoring("their log-likelihood is -inf")
+    for rows, _ in case_blocks(joint.graph, data, unknown):
+        yield block_log_likelihood(joint, rows, scoring)
+    scoring.warn()
 
 
-def log_likelihood(network: Network, data: Any) -> Floats:
+def log_likelihood(network: Network, data: Any, *, unknown: str = "error") -> Floats:
     """Return log P(row) for each row, in nats, with gaps summed out."""
-    parts = list(log_likelihood_blocks(network, data))
+    parts = list(log_likelihood_blocks(network, data, unknown))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

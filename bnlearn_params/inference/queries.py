@@ -1,108 +1,226 @@
 """Exact answers for one case."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.errors import StructureError, TooLargeError, shown
+from bnlearn_params import settings
+from bnlearn_params.arrays import Flags, Floats, Ints
+from bnlearn_params.engines.choosing import solver_for
+from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, FactorGraph
+from bnlearn_params.engines.outcomes import Answers, EntangledError, Expectation, Mixtures
+from bnlearn_params.engines.pruning import query_factors
+from bnlearn_params.engines.solver import Solver, Task
+from bnlearn_params.engines.tree.plan import make_plan
+from bnlearn_params.errors import DataError, StructureError, TooLargeError, shown
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats, check_table_size
-from bnlearn_params.graph.structure import Structure
-from bnlearn_params.inference import engine
+from bnlearn_params.inference.completion import best_completions
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
-from bnlearn_params.inference.plan import Plan, make_plan, query_tables
-from bnlearn_params.model.network import Network, require_network
+from bnlearn_params.inference.mixtures import distribution_of, mixture_solvers
+from bnlearn_params.inference.refusals import named_error, naming, warn_if_approximate
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.nodes.table.layout import MOST_PARENTS
 
 # Past this many multiplications, one pruned query per node tends to beat the whole tree.
 _WHOLE_TREE_WORK = 50_000_000
+_REMEDY = "Observe more nodes, or ask about fewer."
 
 
-def read_targets(structure: Structure, target: Any) -> tuple[list[int], pd.Index]:
-    """Return the targets' positions and the index of their states; a list gives a MultiIndex."""
+def read_targets(graph: Graph, target: Any) -> tuple[list[int], pd.Index | None]:
+    """Return the targets' positions and the index of their states, which a continuous one lacks."""
     is_one = isinstance(target, str) or not hasattr(target, "__iter__")
-    if is_one or structure._node_index.exact_matches(target):
-        v = structure._position(target)
-        return [v], structure._pandas_index(v)
-    targets = structure._positions(target)
+    if is_one or graph.index.exact_matches(target):
+        v = graph.position(target)
+        return [v], None if v in graph.continuous else graph.pandas_index(v)
+    targets = graph.positions(target)
     if not targets or len(set(targets)) < len(targets):
         raise StructureError(f"Give one or more different nodes as targets, not {shown(target)}.")
-    check_table_size(tuple(target), structure._layout.cards[targets].tolist())
-    return targets, structure._product_index(targets)
+    for v in graph.continuous.intersection(targets):
+        if len(targets) == 1:
+            return targets, None
+        raise StructureError(
+            f"{graph.name(v)} is continuous, so it cannot be one of several targets."
+        )
+    if (cells := math.prod(graph.shape(targets))) > settings.table_cells or len(
+        targets
+    ) > MOST_PARENTS:
+        raise TooLargeError(
+            f"The joint of these {len(targets)} targets would have {cells:,} cells, past the limit "
+            f"of {settings.table_cells:,}. Ask about fewer targets, or use marginals."
+        )
+    return targets, graph.product_index(targets)
 
 
-def query_plan(network: Network, targets: list[int], evidence: Evidence, rows: int = 1) -> Plan:
-    layout, roles = network.structure._layout, evidence.roles_keeping(targets)
-    tables = query_tables(layout, roles, targets, network._has_zeros)
-    return make_plan(layout, roles, tables, tuple(targets), rows=rows)
-
-
-def joint(network: Network, targets: list[int], evidence: Evidence) -> Floats:
-    """Return P(targets | evidence), flat, with the last target changing fastest."""
-    plan = query_plan(network, targets, evidence)
-    given = engine.parameters(network.structure._layout, network._theta, evidence.likelihood)
-    log_p, result = engine.posteriors(plan, given, evidence.codes_for(plan))
-    evidence.check_possible(log_p)
-    return result[0]  # type: ignore[no-any-return]
-
-
-def family_marginals(network: Network, evidence: Evidence) -> Floats:
-    """Return P(node, parents | evidence) for every node, as flat tables."""
-    layout = network.structure._layout
+def case_solver(joint: Joint, evidence: Evidence, task: Task) -> Solver:
     try:
-        everything = np.ones(len(network.nodes), dtype=np.bool_)
-        plan = make_plan(layout, evidence.roles, everything, gradients=True)
-    except TooLargeError:
-        plan = None
-    if plan is None or plan.work > _WHOLE_TREE_WORK:
-        return np.concatenate([joint(network, list(f), evidence) for f in layout.families])
-    given = engine.parameters(layout, network._theta, evidence.likelihood)
-    log_p, counts = engine.expected_counts(plan, given, evidence.codes_for(plan), np.ones(1))
-    evidence.check_possible(log_p)
-    return counts
+        return solver_for(joint.factors, evidence.row, evidence.roles, task)
+    except EntangledError as error:
+        raise named_error(joint.graph, error, _REMEDY) from None
+
+
+def query_task(joint: Joint, roles: Ints, targets: Sequence[int], has_zeros: Flags | None) -> Task:
+    """Return the task of finding P(targets | evidence). Observed targets stay in the tree."""
+    if any(roles[v] == OBSERVED for v in targets):
+        roles = roles.copy()
+        roles[list(targets)] = PARTLY_OBSERVED
+    factors = query_factors(joint.factors, roles, targets, has_zeros)
+    return Task(factors, targets, prunes=True, has_zeros=has_zeros)
+
+
+def _answer(joint: Joint, targets: Sequence[int], evidence: Evidence) -> tuple[Answers, bool]:
+    """Return the one row of answers, and whether it is approximate."""
+    solver = case_solver(
+        joint, evidence, query_task(joint, evidence.roles, targets, joint.has_zeros)
+    )
+    answers = solver.answers(joint.values)
+    evidence.check_possible(answers.log_p[0])
+    return answers, bool(solver.approximate_count)
+
+
+def probabilities(joint: Joint, targets: Sequence[int], evidence: Evidence) -> Floats:
+    """Return P(targets | evidence), flat, with the last target changing fastest."""
+    return _answer(joint, targets, evidence)[0].joint[0]  # type: ignore[no-any-return]
+
+
+def expected(joint: Joint, evidence: Evidence, factors: Flags) -> Expectation:
+    """Return P(scope | evidence) for some factors, with the statistics of their densities."""
+    solver = case_solver(joint, evidence, Task(factors, gradients=True))
+    expectation = solver.expectation(joint.values, np.ones(1))
+    evidence.check_possible(expectation.log_likelihood)
+    return expectation
+
+
+def _whole_tree_is_best(joint: Joint, evidence: Evidence) -> bool:
+    factors = joint.factors
+    try:
+        return (
+            bool(factors.densities)
+            or make_plan(factors, evidence.roles, factors.all_but(), gradients=True).work
+            <= _WHOLE_TREE_WORK
+        )
+    except EntangledError:
+        return False
+
+
+def factor_marginals(joint: Joint, evidence: Evidence) -> Floats:
+    """Return P(scope | evidence) for every factor, flat."""
+    if _whole_tree_is_best(joint, evidence):
+        return expected(joint, evidence, joint.factors.all_but()).counts
+    return np.concatenate(
+        [probabilities(joint, scope, evidence) for scope in joint.factors.scope_of]
+    )
+
+
+def node_margins(joint: Joint, counts: Floats) -> Floats:
+    """Return P(variable) from the factors' marginals, for all variables in one flat vector."""
+    factors = joint.factors
+    return np.bincount(factors.derived(_own_states), counts, factors.scopes.state_start[-1])  # type: ignore[return-value]
+
+
+def _own_states(factors: FactorGraph) -> Ints:
+    """Return, for each cell, the place of its own variable's state among all states."""
+    within = np.arange(factors.size) - factors.per_cell(factors.offsets[:-1])
+    return factors.per_cell(factors.scopes.state_start[:-1]) + within % factors.per_cell(
+        factors.cards
+    )  # type: ignore[no-any-return]
+
+
+def continuous_answers(
+    joint: Joint, nodes: Sequence[int], evidence: Evidence
+) -> tuple[list[Mixtures], bool]:
+    """Return the distributions of unobserved continuous nodes, and whether they are approximate."""
+    with naming(joint.graph):
+        [(_, solver)] = mixture_solvers(joint, evidence.row, nodes)
+    log_p, mixtures = solver.mixtures(joint.values, nodes)
+    evidence.check_possible(log_p[0])
+    return mixtures, bool(solver.approximate_count)
+
+
+def require_unobserved(graph: Graph, v: int, evidence: Evidence) -> None:
+    if evidence.roles[v]:
+        raise DataError(
+            f"The continuous target {graph.name(v)} is in the evidence, so it has no distribution."
+        )
 
 
 def _series(values: Floats, index: pd.Index) -> pd.Series:
     return pd.Series(values, index, name="probability", copy=False)
 
 
-def query(network: Network, target: Any, evidence: EvidenceLike = None) -> pd.Series:
-    """Return P(target | evidence) by state. A list of targets gives their joint distribution.
+def query(network: Network, target: Any, evidence: EvidenceLike = None) -> Any:
+    """Return P(target | evidence) as a Series by state. A list of targets gives their joint.
 
-    Each evidence value is a state, a set of states (one of these) or `{state: likelihood}`.
+    Each evidence value is a state, a number, a set of states (one of these) or
+    `{state: likelihood}`. A continuous target gives a SciPy distribution. An answer that was
+    sampled has its standard errors in `attrs["std_error"]`.
     """
-    structure = require_network(network).structure
-    targets, index = read_targets(structure, target)
-    case = read_evidence(structure, evidence)
-    if len(case.given) or len(targets) > 1:
-        return _series(joint(network, targets, case), index)
-    if targets[0] not in network._known_margins:
-        network._known_margins[targets[0]] = joint(network, targets, case)
-    return _series(network._known_margins[targets[0]].copy(), index)
-
-
-def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, pd.Series]:
-    """Return P(node | evidence) for every node, observed ones included."""
-    structure = require_network(network).structure
-    layout = structure._layout
-    flat = family_marginals(network, read_evidence(structure, evidence))
-    result = {}
-    for v, node in enumerate(structure.nodes):
-        margin = layout.table(flat, v).reshape(-1, layout.cards[v]).sum(0)
-        result[node] = _series(margin / math.fsum(margin), structure._pandas_index(v))
+    joint = joint_of(network)
+    targets, index = read_targets(joint.graph, target)
+    if (
+        index is not None
+        and evidence is None
+        and len(targets) == 1
+        and targets[0] in joint.known_margins
+    ):
+        return _series(joint.known_margins[targets[0]].copy(), index)
+    case = read_evidence(joint.graph, evidence)
+    if index is None:
+        require_unobserved(joint.graph, targets[0], case)
+        [mixture], is_approximate = continuous_answers(joint, targets, case)
+        warn_if_approximate(is_approximate)
+        return distribution_of(mixture, is_approximate)
+    answers, is_approximate = _answer(joint, targets, case)
+    result = _series(answers.joint[0], index)
+    if is_approximate:
+        warn_if_approximate(1)
+        result.attrs["approximate"] = True
+        if answers.errors is not None:
+            result.attrs["std_error"] = dict(zip(index, answers.errors[0].tolist(), strict=True))
+    elif not len(case.given) and len(targets) == 1:
+        joint.known_margins[targets[0]] = answers.joint[0].copy()
     return result
 
 
-def most_probable(network: Network, evidence: EvidenceLike = None) -> dict[Label, Label]:
-    """Return the jointly most probable state of every node, observed ones included."""
-    structure = require_network(network).structure
-    layout, case = structure._layout, read_evidence(structure, evidence)
-    plan = make_plan(layout, case.roles, np.ones(len(structure.nodes), dtype=np.bool_))
-    given = engine.parameters(layout, network._theta, case.likelihood)
-    log_p, cells = engine.completions(plan, given, case.codes_for(plan))
-    case.check_possible(log_p)
-    codes = engine.states_of(layout, plan, cells)[:, 0]
+def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, Any]:
+    """Return what `query` does for every node. An observed continuous node gives its number."""
+    joint = joint_of(network)
+    graph, case = joint.graph, read_evidence(joint.graph, evidence)
+    flat, starts = (
+        node_margins(joint, factor_marginals(joint, case)),
+        joint.factors.scopes.state_start,
+    )
+    results: dict[int, Any] = {v: values[0] for v, values in case.row.reals.items()}
+    if hidden := [v for v in graph.continuous if not case.roles[v]]:
+        mixtures, is_approximate = continuous_answers(joint, hidden, case)
+        warn_if_approximate(is_approximate)
+        results |= {
+            v: distribution_of(x, is_approximate) for v, x in zip(hidden, mixtures, strict=True)
+        }
+    for v in set(range(len(graph.nodes))) - graph.continuous:
+        margin = flat[starts[v] : starts[v + 1]]
+        results[v] = _series(margin / math.fsum(margin), graph.pandas_index(v))
+    return {node: results[v] for v, node in enumerate(graph.nodes)}
+
+
+def most_probable(network: Network, evidence: EvidenceLike = None) -> dict[Label, Any]:
+    """Return the jointly most probable state of every node, observed ones included.
+
+    Unobserved continuous nodes are integrated out, and each is given its mean.
+    """
+    joint = joint_of(network)
+    graph, case = joint.graph, read_evidence(joint.graph, evidence)
+    filled, possible, approximate = best_completions(joint, case.row)
+    if not possible[0]:
+        raise case.impossible()
+    warn_if_approximate(approximate)
     return {
-        node: network.states(node)[code] for node, code in zip(network.nodes, codes, strict=True)
+        node: float(filled.reals[v][0])
+        if v in filled.reals
+        else graph.states(v).labels[filled.columns[v][0]]
+        for v, node in enumerate(graph.nodes)
     }

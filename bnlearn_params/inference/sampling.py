@@ -1,109 +1,118 @@
 """Exact samples from a network."""
 
-from collections.abc import Iterator
-from typing import Any
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.errors import BayesNetError, shown, whole_number
-from bnlearn_params.graph.layout import Codes, Floats, Layout
-from bnlearn_params.graph.structure import Structure, label_index
-from bnlearn_params.inference import engine
+from bnlearn_params.arrays import Codes, spans
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.chance import Seed, generator, stream_seed
+from bnlearn_params.engines.forward import Draws, draw_forward, thresholds_of
+from bnlearn_params.engines.outcomes import at_random
+from bnlearn_params.engines.pruning import evidence_factors
+from bnlearn_params.engines.solver import Task
+from bnlearn_params.errors import TooLargeError, whole_number
+from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.inference.evidence import EvidenceLike, read_evidence
-from bnlearn_params.inference.plan import evidence_tables, make_plan
-from bnlearn_params.model.network import Network, require_network
-from bnlearn_params.parallel import run_all, spans
-
-Seed = int | np.random.Generator | None
+from bnlearn_params.inference.queries import case_solver
+from bnlearn_params.inference.refusals import warn_if_approximate
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.threads import run_all
 
 _TASK_CELLS = 2**20
-_CHUNK = 1024
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise BayesNetError(
-            f"seed must be a whole number, 0 or more, or a Generator, not {shown(seed)}."
-        ) from None
-
-
-def stream_seed(random: np.random.Generator) -> np.uint64:
-    """Return a seed for the kernels, whose numbers depend on the row and not on the thread."""
-    return np.uint64(random.integers(2**64, dtype=np.uint64))
-
-
-def _thresholds(layout: Layout, theta: Floats) -> Floats:
-    """Return cumulative sums in which every state from a row's last possible one on has 1."""
-    thresholds = np.empty_like(theta)
-    for v in range(len(layout.cards)):
-        sums = layout.table(theta, v).cumsum(-1)
-        layout.table(thresholds, v)[...] = sums / sums[..., -1:]
-    return thresholds
+_LEAST_TASK_ROWS = 1024
 
 
 class _Sampler:
-    """Draws the evidence's ancestors through the engine, and the rest from their parents."""
+    """Draws the evidence's ancestors through an engine, and the rest from their parents."""
 
-    def __init__(self, network: Network, evidence: EvidenceLike, seed: Seed) -> None:
-        self.layout = layout = require_network(network).structure._layout
-        self.evidence = read_evidence(network.structure, evidence)
+    def __init__(self, joint: Joint, evidence: EvidenceLike, seed: Seed) -> None:
+        self.joint, factors = joint, joint.factors
+        self.evidence = case = read_evidence(joint.graph, evidence)
         self.seed = stream_seed(generator(seed))
-        self.given = engine.parameters(layout, network._theta, self.evidence.likelihood)
-        above = evidence_tables(layout, self.evidence.roles) if self.evidence.roles.any() else None
-        self.plan = None if above is None else make_plan(layout, self.evidence.roles, above)
-        self.order = layout.order if above is None else layout.order[~above[layout.order]]
-        self.thresholds = _thresholds(layout, network._theta)
+        self.above, self.solver = np.zeros(len(factors), dtype=np.bool_), None
+        if case.roles.any():
+            self.above = evidence_factors(factors, case.roles)
+            self.solver = case_solver(joint, case, Task(self.above))
+            warn_if_approximate(self.solver.approximate_count)
+        self.order = factors.scopes.order[~self.above[factors.scopes.order]]
+        self.thresholds = thresholds_of(factors, joint.values.cells)
 
-    def draw(self, first: int, count: int) -> Codes:
-        """Return the draws numbered from `first`, with axes (node, draw)."""
-        from bnlearn_params.inference.kernels import sample_forward
-
-        layout = self.layout
-        codes = np.empty((len(layout.cards), count), dtype=layout.code_type)
-        graph = layout.family_start, layout.family, layout.strides, layout.offsets, layout.cards
+    def draw(self, first: int, count: int) -> Rows:
+        """Return the draws numbered from `first`."""
+        joint, draws = self.joint, Draws(self.thresholds, self.seed, first)
+        codes = np.empty((len(joint.factors), count), dtype=joint.graph.code_type)
+        rows = Rows(codes, reals={v: np.empty(count) for v in joint.graph.continuous})
 
         def task(span: tuple[int, int]) -> None:
-            self._draw_ancestors(first + span[0], codes[:, span[0] : span[1]])
-            scratch = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK), np.empty(_CHUNK, np.int32)
-            sample_forward(
-                *graph, self.order, self.thresholds, self.seed, first, *span, scratch, codes
-            )
+            self._draw_ancestors(first, span, rows)
+            draw_forward(joint.factors, joint.values.forms, self.order, draws, span, rows)
 
-        run_all(task, spans(count, max(_TASK_CELLS // len(codes), _CHUNK)) or [(0, 0)])
-        return codes
+        run_all(task, spans(count, max(_TASK_CELLS // len(codes), _LEAST_TASK_ROWS)) or [(0, 0)])
+        return rows
 
-    def _draw_ancestors(self, first: int, codes: Codes) -> None:
-        if plan := self.plan:
-            case, repeats = self.evidence.codes_for(plan), np.array([codes.shape[1]])
-            log_p, cells = engine.completions(plan, self.given, case, repeats, self.seed, first)
-            self.evidence.check_possible(log_p)
-            codes[plan.tables] = engine.states_of(self.layout, plan, cells)
+    def _draw_ancestors(self, first: int, span: tuple[int, int], into: Rows) -> None:
+        if self.solver is not None:
+            choice = at_random(np.array([span[1] - span[0]]), self.seed, first + span[0])
+            log_p, drawn = self.solver.completions(self.joint.values, choice)
+            self.evidence.check_possible(log_p[0])
+            cast(Codes, into.columns)[:, slice(*span)] = drawn.columns
+            for v, values in drawn.reals.items():
+                into.reals[v][slice(*span)] = values
 
 
-def categorical(structure: Structure, v: int, codes: Codes) -> pd.Categorical:
-    kind = pd.CategoricalDtype(structure._pandas_index(v).rename(None))
-    return pd.Categorical.from_codes(codes, dtype=kind, validate=False)
+def _categories(graph: Graph) -> Callable[[int], pd.CategoricalDtype]:
+    return functools.cache(lambda v: pd.CategoricalDtype(graph.pandas_index(v).rename(None)))
+
+
+def categorical(graph: Graph, v: int, codes: Codes) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, dtype=graph.derived(_categories)(v), validate=False)
+
+
+def column_of(graph: Graph, v: int, rows: Rows) -> Any:
+    """Return a node's numbers, or its states as a categorical."""
+    return rows.reals[v] if v in rows.reals else categorical(graph, v, rows.columns[v])
 
 
 def sample_blocks(
     network: Network, n: int, evidence: EvidenceLike, seed: Seed, block_rows: int
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of `sample` a block at a time."""
-    n = whole_number("n", n, 0)
-    sampler = _Sampler(network, evidence, seed)
+    n, joint = whole_number("n", n, 0), joint_of(network)
+    graph, sampler = joint.graph, _Sampler(joint, evidence, seed)
     for start, stop in spans(n, block_rows) or [(0, 0)]:
-        codes = sampler.draw(start, stop - start)
-        columns = {v: categorical(network.structure, v, codes[v]) for v in range(len(codes))}
+        check_memory(
+            (stop - start)
+            * (len(joint.factors) * graph.code_type.itemsize + 8 * len(graph.continuous))
+        )
+        rows = sampler.draw(start, stop - start)
+        columns = {v: column_of(graph, v, rows) for v in range(len(graph.nodes))}
         frame = pd.DataFrame(columns, pd.RangeIndex(start, stop), copy=False)
-        frame.columns = label_index(network.nodes)
+        frame.columns = label_index(graph.nodes)
         yield frame
+
+
+def check_memory(size: int) -> None:
+    """Refuse a sample that this machine could not hold."""
+    memory = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if hasattr(os, "sysconf")
+        else 2**36
+    )
+    if size > memory:
+        raise TooLargeError(
+            f"The sample would take {size / 2**30:,.0f} GiB, and this machine has {memory / 2**30:,.0f}. "
+            "Draw it in parts, or stream it to a file with the command bnlearn-params sample."
+        )
 
 
 def sample(
     network: Network, n: int, *, evidence: EvidenceLike = None, seed: Seed = None
 ) -> pd.DataFrame:
-    """Return `n` independent, exact draws given the evidence, as categorical columns."""
-    return next(sample_blocks(network, n, evidence, seed, 2**62))
+    """Return `n` independent, exact draws given the evidence. Discrete columns are categorical."""
+    return next(sample_blocks(network, n, evidence, seed, max(whole_number("n", n, 0), 1)))

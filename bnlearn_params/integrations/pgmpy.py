@@ -7,12 +7,12 @@ import numpy as np
 from bnlearn_params.errors import StructureError, listed, shown
 from bnlearn_params.extras import require
 from bnlearn_params.graph.structure import Structure
-from bnlearn_params.model.network import Network, require_network
+from bnlearn_params.model.network import Network, joint_of
 
 
 def to_pgmpy(network: Network) -> Any:
     """Return a pgmpy `DiscreteBayesianNetwork` with the same names, states and parent order."""
-    require_network(network)
+    joint_of(network)
     model = require("pgmpy.models", "pgmpy").DiscreteBayesianNetwork()
     make_cpd = require("pgmpy.factors.discrete", "pgmpy").TabularCPD
     model.add_nodes_from(network.nodes)

@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.data.encoding import is_gap
-from bnlearn_params.errors import DataError, listed, one_of, shown, warn
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import DataError, listed, one_of
 from bnlearn_params.extras import require
+from bnlearn_params.graph.graph import label_index
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.graph.structure import Structure, as_structure, label_index
+from bnlearn_params.graph.structure import Structure, graph_of, structure_of
 from bnlearn_params.inference.prediction import predict_proba
 from bnlearn_params.learning.fitting import fit, update
 from bnlearn_params.model.fitted import FittedNetwork
-from bnlearn_params.model.priors import Prior
+from bnlearn_params.nodes.local_model import Prior
 
 require("sklearn", "sklearn")
 
@@ -73,9 +73,10 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         """Return P(target | row), with one column for each of `classes_`."""
         check_is_fitted(self)
         cases = self._features(X, reset=False)
-        if self.handle_unknown == "ignore":
-            cases = self._without_unknown(cases)
-        return predict_proba(self.model_, cases, self.target).to_numpy()[:, self._class_states]  # type: ignore[no-any-return]
+        unknown = "gap" if self.handle_unknown == "ignore" else "error"
+        return predict_proba(self.model_, cases, self.target, unknown=unknown).to_numpy()[
+            :, self._class_states
+        ]  # type: ignore[no-any-return]
 
     def predict(self, X: Any) -> Any:
         probabilities = self.predict_proba(X)
@@ -93,7 +94,7 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         structure = (
             Structure([(self.target, name) for name in cases.columns[:-1]])
             if self.structure is None
-            else as_structure(self.structure)
+            else structure_of(graph_of(self.structure))
         )
         seen = cases.iloc[:, -1].dropna().tolist() if classes is None else list(classes)
         if classes is not None and structure.states(self.target) is None:
@@ -111,7 +112,8 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
 
     def _set_classes(self, seen: list[Any]) -> None:
         """Spell the classes as y does, and sort them, as scikit-learn's metrics assume."""
-        index = self.model_.structure._state_index(self.model_.structure._position(self.target))
+        graph = graph_of(self.model_)
+        index = graph.states(graph.position(self.target))
         spelling = {index.find(label): label for label in dict.fromkeys(seen)}
         classes = label_index(spelling.get(code, state) for code, state in enumerate(index.labels))
         is_mixed = classes.inferred_type.startswith("mixed")
@@ -138,9 +140,9 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
     def _array_names(self, width: int) -> list[Label]:
         if self.structure is None:
             return [f"x{number}" for number in range(width)]
-        structure = as_structure(self.structure)
-        target = structure._position(self.target)
-        names = [node for v, node in enumerate(structure.nodes) if v != target]
+        graph = graph_of(self.structure)
+        target = graph.position(self.target)
+        names = [node for v, node in enumerate(graph.nodes) if v != target]
         if len(names) != width:
             raise DataError(f"X has {width} columns for the {len(names)} nodes {listed(names)}.")
         return names
@@ -159,19 +161,6 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         cases = features.drop(columns=[self.target], errors="ignore").copy(deep=False)
         cases[self.target] = column
         return cases
-
-    def _without_unknown(self, cases: pd.DataFrame) -> pd.DataFrame:
-        structure, result = self.model_.structure, cases.copy(deep=False)
-        for name, column in cases.items():
-            v = structure._node_index.find(name)
-            if v is None or name == self.target:
-                continue
-            states = structure._state_index(v)
-            unknown = [x for x in column.unique() if not is_gap(x) and states.find(x) is None]
-            if unknown:
-                warn(f"The column {shown(name)} holds {listed(unknown)}, taken as gaps.")
-                result[name] = column.astype(object).mask(column.isin(unknown))
-        return result
 
 
 def _weights(sample_weight: Any) -> Any:

@@ -6,26 +6,30 @@ from typing import Any
 
 import numpy as np
 
+from bnlearn_params.arrays import Floats, spans
 from bnlearn_params.data.blocks import LocalBlocks
+from bnlearn_params.data.cuts import binned
+from bnlearn_params.data.intake import held_rows
+from bnlearn_params.engines.chance import Seed, generator
 from bnlearn_params.errors import (
     ConvergenceWarning,
     DataError,
+    StructureError,
     real_number,
     shown,
     warn,
     whole_number,
 )
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.inference.sampling import Seed, generator
-from bnlearn_params.learning.cases import read_cases
+from bnlearn_params.inference.prediction import discrete_target
 from bnlearn_params.learning.conditional import Conditional
-from bnlearn_params.learning.fitting import read_recipe
-from bnlearn_params.learning.job import Job
+from bnlearn_params.learning.estimating import fit_blocks
+from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.learning.recipes import intake_for, read_recipe
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.estimators import Priors
 from bnlearn_params.model.fitted import FittedNetwork
-from bnlearn_params.model.priors import Prior
-from bnlearn_params.model.report import FitReport, Trace
-from bnlearn_params.parallel import spans
+from bnlearn_params.model.report import Course
 from bnlearn_params.progress import progress_bar
 
 _FIRST_RATE = 0.1
@@ -48,7 +52,7 @@ class _Search:
         penalty = self.l1 * np.abs(shift).sum() + self.l2 / 2 * (shift * shift).sum()
         return self.conditional(shift)[0] - float(penalty)
 
-    def quasi_newton(self) -> tuple[Floats, Trace]:
+    def quasi_newton(self) -> tuple[Floats, Course]:
         """Run L-BFGS-B. With L1 the shift is a difference of two parts ≥ 0, which is smooth."""
         from scipy.optimize import Bounds, minimize
 
@@ -78,9 +82,9 @@ class _Search:
             callback=record,
             options={"maxiter": self.max_iter, "ftol": self.tol},
         )
-        return shift_of(result.x), Trace(tuple(trace), len(trace) - 1, bool(result.success))
+        return shift_of(result.x), Course(tuple(trace), len(trace) - 1, bool(result.success))
 
-    def stochastic(self, batch_size: int, random: np.random.Generator) -> tuple[Floats, Trace]:
+    def stochastic(self, batch_size: int, random: np.random.Generator) -> tuple[Floats, Course]:
         """Run proximal Adam in epochs, slowing after each that does not beat the last."""
         rows, rate, steps = len(self.conditional.weights), _FIRST_RATE, 0
         best, mean, square = np.zeros((3, len(self.conditional.cells)))
@@ -104,7 +108,7 @@ class _Search:
             best = shift if value > trace[-1] else best
             trace.append(max(value, trace[-1]))
             self.advance(1)
-        return best, Trace(tuple(trace), len(trace) - 1, rate <= _LAST_RATE)
+        return best, Course(tuple(trace), len(trace) - 1, rate <= _LAST_RATE)
 
 
 def fit_discriminative(
@@ -114,7 +118,7 @@ def fit_discriminative(
     *,
     l1: float = 0.0,
     l2: float = 1.0,
-    prior: Prior | None = None,
+    prior: Priors = None,
     weights: Any = None,
     hidden: Iterable[Label] = (),
     batch_size: int | None = None,
@@ -128,19 +132,23 @@ def fit_discriminative(
     The tables are softmax(log θ₀ + δ), where θ₀ is the Bayes fit with `prior`. Both penalties
     together are the elastic net. The optimiser is L-BFGS-B or, with a `batch_size`, Adam on
     mini-batches of distinct rows. Trust the result for the target only: it has no posterior, and
-    its other probabilities are no longer calibrated.
+    its other probabilities are no longer calibrated. Nodes of other kinds stay as θ₀ has them.
     """
     limits = whole_number("max_iter", max_iter, 1), real_number("tol", tol)
     penalties = real_number("l1", l1), real_number("l2", l2)
-    structure, recipe, _ = read_recipe(structure, "bayes", prior, hidden=hidden)
-    v = structure._position(target)
-    cases = read_cases(structure, data, weights, recipe.hidden)
-    known = (cases.codes[v] >= 0) & (cases.weights > 0)
-    if not known.any():
+    graph, recipe, basis = read_recipe(structure, "bayes", prior, hidden=hidden)
+    v = discrete_target(graph, target)
+    graph, rows, _ = held_rows(graph, data, intake_for(recipe, weights))
+    graph, rows = binned(graph, rows, rows.row_weights())
+    rows = rows.take(rows.row_weights().nonzero()[0])
+    if not (known := rows.columns[v] >= 0).any():
         raise DataError(f"The target {shown(target)} is never observed, so it cannot be learned.")
-    job = Job(cases.structure, recipe, progress=progress)
-    start = job.from_blocks(LocalBlocks([cases.block(cases.weights)]))
-    conditional = Conditional(start, cases.codes[:, known], cases.weights[known], v)
+    start = fit_blocks(graph, recipe, LocalBlocks([rows]), basis, EMOptions(), progress)
+    conditional = Conditional(start.joint, rows.take(known.nonzero()[0]), v)
+    if not len(conditional.cells):
+        raise StructureError(
+            f"No plain table bears on {shown(target)}, so there is nothing to tune."
+        )
     with progress_bar("Optimising", "iterations", progress) as advance:
         search = _Search(conditional, *penalties, *limits, advance)
         if batch_size is None:
@@ -155,5 +163,6 @@ def fit_discriminative(
             "Raise max_iter, tol or the penalty.",
             ConvergenceWarning,
         )
-    recipe = replace(recipe, method="discriminative")
-    return FittedNetwork(conditional.theta(shift), None, recipe, FitReport(start.counts, trace))
+    joint, recipe = Joint(graph, conditional.theta(shift)), replace(recipe, method="discriminative")
+    stored = (None,) * len(start.stored)
+    return FittedNetwork(replace(start, joint=joint, recipe=recipe, stored=stored, course=trace))

@@ -1,162 +1,221 @@
 """Soft EM, accelerated by SQUAREM (Varadhan and Roland 2008)."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from bnlearn_params.arrays import Floats
 from bnlearn_params.data.blocks import Blocks
-from bnlearn_params.errors import ConvergenceWarning, warn
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.inference.sampling import generator
-from bnlearn_params.learning.estimation import Estimator
+from bnlearn_params.engines.chance import generator
+from bnlearn_params.engines.expecting import Shard
+from bnlearn_params.engines.factor_graph import Values
+from bnlearn_params.engines.outcomes import Expectation
+from bnlearn_params.errors import ConvergenceWarning, DataError, advice, warn
 from bnlearn_params.learning.options import EMOptions
-from bnlearn_params.learning.shards import Shard, expectation
-from bnlearn_params.model.report import Trace
+from bnlearn_params.model.assembly import Statistics
+from bnlearn_params.model.estimators import Estimators
+from bnlearn_params.model.report import Course
+from bnlearn_params.nodes.local_model import CollapseError
 from bnlearn_params.progress import progress_bar
 
 _DEFAULT_RESTARTS = 5
 _STEP_GROWTH = 4.0
-_SMALLEST_LOG = -745.0
+_MOST_HALVINGS = 30
+_ROUNDING = 1e-10
 
 
-class _Point(NamedTuple):
-    """Tables, the counts they were estimated from, their objective and their expected counts."""
+class Point(NamedTuple):
+    """Parameters, the statistics they were estimated from, their objective and their own statistics."""
 
     theta: Floats
-    source: Floats | None
+    source: Statistics | None
     objective: float
-    expected: Floats
+    expected: Statistics
+    approximate_rows: int
+
+
+def _expect(values: Values, shard: Shard) -> Expectation:
+    return shard.expectation(values)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Maximise log-likelihood of the shards + Σ (settled + β) log θ.
+    """Maximise the log-likelihood of the shards and of the `settled` statistics, plus the log prior.
 
-    `settled` counts do not depend on θ. `available` counts serve only to choose a start.
+    The shards must hold `weight` in every pass, as they did in the first.
     """
 
-    estimator: Estimator
+    estimators: Estimators
     shards: Blocks[Shard]
-    settled: Floats
-    available: Floats
+    settled: Statistics
+    weight: float
 
-    @cached_property
-    def beta(self) -> Floats:
-        return self.estimator.exponents()
-
-    @cached_property
-    def maximise(self) -> Estimator:
-        if self.estimator.is_exact_maximiser():
-            return self.estimator
-        return replace(self.estimator, method="bayes", alpha=self.beta)
-
-    def evaluate(self, theta: Floats, source: Floats | None = None) -> _Point:
+    def evaluate(self, theta: Floats, source: Statistics | None = None) -> Point:
         """Take one pass over the data."""
-        result = expectation(self.estimator.layout, self.shards, theta)
-        logs = np.log(theta, out=np.full(len(theta), _SMALLEST_LOG), where=theta > 0)
-        objective = result.log_likelihood + float(((self.settled + self.beta) * logs).sum())
-        return _Point(theta, source, objective, result.counts + self.settled)
+        assembly = self.estimators.assembly
+        result = self.shards.total(partial(_expect, assembly.values(theta)))
+        if not math.isclose(result.weight, self.weight, rel_tol=1e-10):
+            raise DataError(
+                "The data changed during EM: a partition that was computed again has other rows. "
+                "Persist the frame, or make its source repeatable."
+            )
+        objective = (
+            result.log_likelihood
+            + assembly.log_likelihood(self.settled, theta)
+            + self.estimators.log_prior(theta)
+        )
+        expected = assembly.expect(result, theta) + self.settled
+        return Point(
+            theta,
+            source,
+            -np.inf if np.isnan(objective) else objective,
+            expected,
+            result.approximate_rows,
+        )
 
-    def step(self, point: _Point) -> _Point:
-        return self.evaluate(self.maximise(point.expected), point.expected)
+    def step(self, point: Point) -> Point:
+        """Maximise and evaluate. A step that is only approximate is halved until it loses nothing."""
+        following = self.evaluate(
+            self.estimators.maximise(point.expected, point.theta), point.expected
+        )
+        is_exact = all(estimator.always_climbs for estimator in self.estimators.each)
+        for _ in range(0 if is_exact else _MOST_HALVINGS):
+            if following.objective >= point.objective - 100 * _ROUNDING * self.scale(point):
+                break
+            following = self.evaluate((point.theta + following.theta) / 2, point.expected)
+        return following
+
+    def scale(self, point: Point) -> float:
+        """Return the size of the objective, whatever the units of continuous columns."""
+        return abs(
+            point.objective + sum(estimator.objective_offset for estimator in self.estimators.each)
+        )
 
 
 def run_em(
     problem: Problem, options: EMOptions, start: Floats | None, progress: bool | None
-) -> tuple[Floats, Trace]:
-    """Return the expected counts of the best run, from which the estimator gives its tables."""
-    runs = []
+) -> tuple[Point, Course]:
+    """Return where the best run ended, and its course."""
     with progress_bar("EM", "passes", progress) as advance:
-        for theta in _starts(problem, options, start):
-            runs.append(_climb(problem, theta, options, advance))
-    counts, trace = max(runs, key=lambda run: run[1].objective[-1])
-    if not trace.converged:
+        runs = list(_runs(problem, options, start, advance))
+    point, course = max(runs, key=lambda run: run[0].objective)
+    if not course.converged:
+        has_fallen = course.objective[-1] < course.objective[-2]
         warn(
-            f"EM stopped at max_iter={options.max_iter} before it had converged. "
-            "Raise max_iter or tol in EMOptions.",
+            "EM stopped because its objective fell, which points to a numerical fault."
+            if has_fallen
+            else f"EM stopped at max_iter={options.max_iter} before it had converged. Raise "
+            + advice("max_iter or tol in EMOptions.", "--max-iter or --tol."),
             ConvergenceWarning,
         )
-    return counts, replace(trace, restarts=tuple(run[1].objective[-1] for run in runs))
+    return point, replace(course, restarts=tuple(run.objective[-1] for _, run in runs))
 
 
-def _starts(problem: Problem, options: EMOptions, start: Floats | None) -> Iterator[Floats]:
-    """Yield each run's first tables. A table with no complete rows gets noise to break symmetry."""
-    estimator, layout = problem.estimator, problem.estimator.layout
-    is_blind = layout.per_cell(np.add.reduceat(problem.available, layout.offsets[:-1]) == 0)
-    if estimator.is_fixed is not None:
-        is_blind &= ~estimator.is_fixed
-    default = _DEFAULT_RESTARTS if is_blind.any() and start is None else 1
-    random = generator(options.seed)
-    # A zero in the start is kept unless the prior has a stake in that cell.
-    allowed = 1.0 if start is None else (start > 0) | (problem.beta > 0)
-    for run in range(default if options.restarts is None else max(options.restarts, 1)):
-        if run == 0 and start is not None:
-            lifted = (start == 0) & (problem.beta > 0)
-            theta = layout.normalised(start + 1e-6 * lifted) if lifted.any() else start
-        else:
-            noisy = is_blind if run == 0 or is_blind.any() else True
-            noise = random.standard_exponential(layout.size)
-            known = problem.available + 1 / layout.spread(layout.row_widths)
-            theta = layout.normalised((np.where(noisy, noise, known) + problem.beta) * allowed)
-        yield estimator.with_fixed(theta)
+def _runs(
+    problem: Problem, options: EMOptions, start: Floats | None, advance: Callable[[int], object]
+) -> Iterator[tuple[Point, Course]]:
+    """Climb from each start. A node with no complete rows gets noise to break symmetry."""
+    estimators, random = problem.estimators, generator(options.seed)
+    is_blind = any(estimator.is_blind for estimator in estimators.each)
+    default = _DEFAULT_RESTARTS if is_blind and start is None else 1
+    failures, count = [], default if options.restarts is None else max(options.restarts, 1)
+    for run in range(count):
+        theta = (
+            start
+            if run == 0 and start is not None
+            else estimators.start(random, run > 0 and not is_blind)
+        )
+        try:
+            yield _climb(problem, theta, options, advance)
+        except CollapseError as error:
+            failures.append(error)
+    if len(failures) == count:
+        raise failures[0]
+    if failures:
+        warn(f"{len(failures)} of EM's {count} runs were given up. {failures[0]}")
 
 
 def _climb(
     problem: Problem, theta: Floats, options: EMOptions, advance: Callable[[int], object]
-) -> tuple[Floats, Trace]:
-    best = problem.evaluate(theta)
-    trace, converged, mark = [best.objective], False, best.objective
-    passes = _accelerated(problem, best) if options.accelerate else _plain(problem, best)
-    for point, ends_cycle in passes:
+) -> tuple[Point, Course]:
+    point = problem.evaluate(theta)
+    trace, converged, mark = [point.objective], False, point.objective
+    for reached, ends_cycle in (_accelerated if options.accelerate else _plain)(problem, point):
         advance(1)
-        # EM cannot fall, but for rounding at the top; the better tables are the ones to keep.
-        if point is not None and (point.objective >= best.objective or best.source is None):
-            best = point
-        trace.append(max(best.objective, trace[-1]))
+        # At the top a step may lose a little to rounding, or to an approximation, and is not taken.
+        is_exact = not point.approximate_rows and all(
+            e.always_climbs for e in problem.estimators.each
+        )
+        has_fallen = (
+            is_exact
+            and reached is not None
+            and reached.objective < point.objective - _ROUNDING * (problem.scale(point) + 1)
+        )
+        if reached is not None and (reached.objective >= point.objective or has_fallen):
+            point = reached
+        elif reached is not None and point.source is None:
+            point = point._replace(source=point.expected)
+        trace.append(point.objective)
         if ends_cycle:
-            converged = trace[-1] - mark <= options.tol * abs(trace[-1])
-            mark = trace[-1]
-        if converged or len(trace) > options.max_iter:
+            converged, mark = (
+                trace[-1] - mark <= options.tol * problem.scale(point) and not has_fallen,
+                trace[-1],
+            )
+        if converged or has_fallen or len(trace) > options.max_iter:
             break
-    assert best.source is not None
-    return best.source, Trace(tuple(trace), len(trace) - 1, converged)
+    return point, Course(
+        tuple(trace), len(trace) - 1, converged, approximate_rows=point.approximate_rows
+    )
 
 
-def _plain(problem: Problem, point: _Point) -> Iterator[tuple[_Point | None, bool]]:
+def _plain(problem: Problem, point: Point) -> Iterator[tuple[Point | None, bool]]:
     while True:
         point = problem.step(point)
         yield point, True
 
 
-def _accelerated(problem: Problem, point: _Point) -> Iterator[tuple[_Point | None, bool]]:
+def _accelerated(problem: Problem, point: Point) -> Iterator[tuple[Point | None, bool]]:
     """Yield, after each pass, the point it reached if that is usable, and whether a cycle ends.
 
     A cycle takes two EM steps, extrapolates along them, and steadies the result with a third. If
-    that has lost ground, the plain second step stands. The extrapolation is on √θ, where any
-    point squares to valid tables and zeros stay zero.
+    that has lost ground, the plain second step stands.
     """
-    estimator, longest = problem.estimator, _STEP_GROWTH
+    estimators, longest = problem.estimators, _STEP_GROWTH
     while True:
         first = problem.step(point)
         yield first, first.objective <= point.objective
-        roots = np.sqrt([point.theta, first.theta, problem.maximise(first.expected)])
-        change, bend = roots[1] - roots[0], roots[2] - 2 * roots[1] + roots[0]
+        path = point.theta, first.theta, estimators.maximise(first.expected, first.theta)
+        free = [estimators.to_free(theta) for theta in path]
+        change, bend = free[1] - free[0], free[2] - 2 * free[1] + free[0]
         ratio = float((change * change).sum()) / max(float((bend * bend).sum()), 1e-300)
         length = min(ratio**0.5, longest)
         if length > 1:
-            squares = (roots[0] + 2 * length * change + length**2 * bend) ** 2
-            jump = problem.evaluate(estimator.with_fixed(estimator.layout.normalised(squares)))
+            jump = problem.evaluate(
+                estimators.from_free(free[0] + 2 * length * change + length**2 * bend)
+            )
             yield None, False
-            if jump.objective > -np.inf:
-                point = problem.step(jump)
-                is_better = point.objective >= first.objective
-                yield (point, True) if is_better else (None, False)
+            if (steadied := _steadied(problem, jump)) is not None:
+                is_better = steadied.objective >= first.objective
+                yield (steadied, True) if is_better else (None, False)
                 if is_better:
-                    longest *= _STEP_GROWTH if length == longest else 1
+                    point, longest = steadied, longest * (_STEP_GROWTH if length == longest else 1)
                     continue
             longest = max(length / _STEP_GROWTH, 2.0)
         point = problem.step(first)
         yield point, True
+
+
+def _steadied(problem: Problem, jump: Point) -> Point | None:
+    try:
+        return problem.step(jump) if jump.objective > -np.inf else None
+    except CollapseError:
+        return None
+
+
+def climbed(problem: Problem, theta: Floats) -> Floats:
+    """Return parameters near a mode, with no word on convergence."""
+    return _climb(problem, theta, EMOptions(max_iter=200, tol=1e-6), lambda steps: None)[0].theta

@@ -1,80 +1,68 @@
 """The front door of learning: counting, fitting, updating and scoring a structure."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bnlearn_params.data.dataset import learning_blocks
-from bnlearn_params.data.tally import Tally, tally
-from bnlearn_params.errors import BayesNetError, DataError, one_of, real_number, shown, warn
+from bnlearn_params.data.intake import Intake, learning_blocks
+from bnlearn_params.errors import (
+    BayesNetError,
+    DataError,
+    StructureError,
+    keeping_warnings,
+    listed,
+    real_number,
+    warn,
+)
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.graph.structure import Structure, as_structure
-from bnlearn_params.learning.job import Job, complete_tally, require_rows
+from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.learning.estimating import Basis, fit_blocks, fit_tally
 from bnlearn_params.learning.options import EMOptions
-from bnlearn_params.learning.pseudo_counts import pseudo_counts, require_prior
-from bnlearn_params.model import priors
-from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.fitted import FittedNetwork, Recipe, require_fitted
-from bnlearn_params.model.network import Network
-from bnlearn_params.model.report import FitReport, Trace
-from bnlearn_params.parallel import using_threads
-
-_DEFAULT_PRIORS = {"mle": None, "map": priors.Symmetric(2), "bayes": priors.Hierarchical()}
-
-
-def read_recipe(
-    source: Any,
-    method: str,
-    prior: priors.Prior | None,
-    missing: str = "em",
-    hidden: Iterable[Label] = (),
-    fixed: Iterable[Label] = (),
-) -> tuple[Structure, Recipe, Floats | None]:
-    """Check a fit's arguments. Return the structure, the recipe, and the tables to fix from."""
-    one_of("method", method, tuple(_DEFAULT_PRIORS))
-    one_of("missing", missing, ("em", "available", "error"))
-    if method == "mle" and prior is not None:
-        raise BayesNetError("method='mle' takes no prior. Leave it out, or use 'map' or 'bayes'.")
-    prior = _DEFAULT_PRIORS[method] if prior is None else require_prior(prior)
-    structure = as_structure(source)
-    unobserved, kept = (tuple(sorted(set(structure._positions(x)))) for x in (hidden, fixed))
-    if unobserved and missing != "em":
-        raise BayesNetError(f'Hidden nodes need missing="em", not {missing!r}.')
-    if kept and not isinstance(source, Network):
-        raise BayesNetError("fixed needs tables to keep: pass a Network as the structure.")
-    recipe = Recipe(method, prior, missing, unobserved, kept)
-    return structure, recipe, source._theta if kept else None
+from bnlearn_params.learning.reading import Reader
+from bnlearn_params.learning.recipes import intake_for, read_options, read_prior, read_recipe
+from bnlearn_params.model.assembly import assembly_of
+from bnlearn_params.model.counts import Counts, Tally, counts_of, tally_of
+from bnlearn_params.model.estimators import Estimators, Priors, Recipe, priors_by_node
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical
+from bnlearn_params.threads import using_threads
 
 
-def read_options(em: EMOptions | None) -> EMOptions:
-    if not isinstance(em, EMOptions | None):
-        raise BayesNetError(f"em must be an EMOptions, not {shown(em)}.")
-    return em or EMOptions()
-
-
-def _given_counts(structure: Structure, counts: Counts, weights: Any) -> tuple[Structure, Tally]:
+def given_counts(graph: Graph, counts: Counts, weights: Any) -> tuple[Graph, Tally]:
+    """Take a user's counts, and from them any states that the graph lacks."""
     if weights is not None:
         raise DataError("Counts have no rows to weigh. Scale them instead, as in 0.5 * counts.")
-    if undeclared := structure._undeclared():
-        theirs = counts.structure
-        states = {v: theirs._state_index(theirs._position(structure.nodes[v])) for v in undeclared}
-        structure = structure._with_states({v: index.labels for v, index in states.items()})
-    counts = counts._aligned_to(structure)
-    return structure, Tally(counts._flat, counts._gaps, counts._rows)
+    if graph.undeclared:
+        theirs = graph_of(counts)
+        graph = graph.with_states(
+            {v: theirs.states(theirs.position(graph.nodes[v])) for v in graph.undeclared}
+        )
+    return graph, tally_of(counts, graph)
+
+
+def _tally(structure: Any, data: Any, weights: Any, remedy: str = "") -> tuple[Graph, Tally]:
+    graph = graph_of(structure)
+    if isinstance(data, Counts):
+        return given_counts(graph, data, weights)
+    graph, blocks = learning_blocks(graph, data, Intake(weights, may_hide=False))
+    for v in (model.nodes[0] for model in assembly_of(graph).models if model.needs_passes):
+        raise StructureError(
+            f"{graph.name(v)} is a {graph.kinds[v]}, whose statistics depend on its parameters, so "
+            "it cannot be counted in one pass. Use fit and update."
+        )
+    return graph, blocks.total(Reader(graph, remedy=remedy).summary).tally
 
 
 def count(structure: Any, data: Any, *, weights: Any = None) -> Counts:
     """Count each node's family in the rows that are complete for it."""
-    structure = as_structure(structure)
-    if isinstance(data, Counts):
-        structure, total = _given_counts(structure, data, weights)
-    else:
-        structure, blocks = learning_blocks(structure, data, weights)
-        total = blocks.total(tally)
-    return Counts._from_flat(structure, total.counts, total.rows, total.gaps)
+    return counts_of(*_tally(structure, data, weights))
+
+
+def _fitted(fit: Fit, heard: list[str]) -> FittedNetwork:
+    return FittedNetwork(
+        replace(fit, course=replace(fit.course, warnings=tuple(heard))) if heard else fit
+    )
 
 
 def fit(
@@ -82,31 +70,40 @@ def fit(
     data: Any,
     *,
     method: str = "bayes",
-    prior: priors.Prior | None = None,
+    prior: Priors = None,
     weights: Any = None,
     missing: str = "em",
     hidden: Iterable[Label] = (),
     fixed: Iterable[Label] = (),
+    constraints: Iterable[Any] = (),
+    interventions: Mapping[Any, Label] | None = None,
     em: EMOptions | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> FittedNetwork:
-    """Learn every node's table from data.
+    """Learn every node's parameters from data.
 
-    `method` is "mle", "map" (the posterior mode; by default with `Symmetric(2)`) or "bayes" (the
-    posterior mean; by default with `Hierarchical()`). `weights` is a column name or an array.
-    `missing` is "em" (every row counts), "available" (per node, the rows complete for its family)
-    or "error". `hidden` names nodes that have no column, and `fixed` names nodes whose tables are
-    kept from the `Network` passed as `structure`. `progress` forces the progress bar on or off.
+    `method` is "mle", "map" (the posterior mode; for tables by default with `Symmetric(2)`) or
+    "bayes" (the posterior mean; by default with `Hierarchical()`). `prior` is one prior, for the
+    nodes that can take it, or `{node: prior}`. `weights` is a column name or an array. `missing` is
+    "em" (every row counts), "available" (per node, the rows complete for its family) or "error".
+    `hidden` names nodes that have no column, and `fixed` names nodes whose parameters are kept from
+    the `Network` passed as `structure`. `constraints` lists what is known of the tables.
+    `interventions` maps a node to the column that is true where it was set by hand. `progress`
+    forces the progress bar on or off.
     """
-    structure, recipe, given = read_recipe(structure, method, prior, missing, hidden, fixed)
-    options = read_options(em)
-    if isinstance(data, Counts):
-        structure, total = _given_counts(structure, data, weights)
-        return Job(structure, recipe, given).from_tally(total)
-    with using_threads(threads):
-        structure, blocks = learning_blocks(structure, data, weights, recipe.hidden, progress)
-        return Job(structure, recipe, given, options, progress=progress).from_blocks(blocks)
+    with keeping_warnings() as heard, using_threads(threads):
+        graph, recipe, basis = read_recipe(
+            structure, method, prior, missing, hidden, fixed, constraints, interventions
+        )
+        options = read_options(em)
+        if isinstance(data, Counts):
+            graph, tally = given_counts(graph, data, weights)
+            result = fit_tally(graph, recipe, tally, basis)
+        else:
+            graph, blocks = learning_blocks(graph, data, intake_for(recipe, weights, progress))
+            result = fit_blocks(graph, recipe, blocks, basis, options, progress)
+    return _fitted(result, heard)
 
 
 def update(
@@ -119,54 +116,59 @@ def update(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> FittedNetwork:
-    """Return the model after a further batch, with its old counts multiplied by `decay`.
+    """Return the model after a further batch, with its old statistics multiplied by `decay`.
 
-    The method, prior, handling of gaps, and hidden and fixed nodes stay those of the fit. A batch
-    with gaps runs EM with the old counts held.
+    The method, prior, bins, constraints, handling of gaps and of interventions, and the hidden and
+    fixed nodes stay those of the fit. A batch with gaps runs EM with the old statistics held.
     """
-    structure, recipe = require_fitted(model).structure, model._recipe
-    if recipe.method not in _DEFAULT_PRIORS:
+    old, options, decay = fit_of(model), read_options(em), real_number("decay", decay, 1)
+    graph, recipe = old.joint.graph, old.recipe
+    if recipe.method not in DEFAULT_PRIORS:
         raise BayesNetError("A discriminative model cannot be updated. Fit it again on all rows.")
-    options = read_options(em)
     if options.start is not None:
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
-    held = FitReport(
-        real_number("decay", decay, 1) * model.counts, Trace(), model.report.empty_rows
+    basis = Basis(
+        old.joint.theta, replace(old, tally=old.tally * decay, available=old.available * decay)
     )
-    job = Job(structure, recipe, model._theta, options, held, progress)
-    if isinstance(data, Counts):
-        return job.from_tally(_given_counts(structure, data, weights)[1])
-    with using_threads(threads):
-        return job.from_blocks(
-            learning_blocks(structure, data, weights, recipe.hidden, progress)[1]
-        )
+    with keeping_warnings() as heard, using_threads(threads):
+        if isinstance(data, Counts):
+            result = fit_tally(graph, recipe, given_counts(graph, data, weights)[1], basis)
+        else:
+            _, blocks = learning_blocks(
+                graph, data, replace(intake_for(recipe, weights, progress), may_hide=False)
+            )
+            result = fit_blocks(graph, recipe, blocks, basis, options, progress)
+    return _fitted(result, heard)
 
 
 def log_marginal_likelihood(
-    structure: Any, data: Any, prior: priors.Prior, *, weights: Any = None
+    structure: Any, data: Any, prior: Priors, *, weights: Any = None
 ) -> float:
-    """Return log P(data | structure) = Σ over table rows of log B(n + α) − log B(α), in nats.
+    """Return log P(data | structure), in nats: for a table, Σ over rows of log B(n + α) − log B(α).
 
     The data must be complete, or be `Counts`.
     """
-    from scipy.special import gammaln
-
-    structure, prior = as_structure(structure), require_prior(prior)
-    if isinstance(data, Counts):
-        structure, total = _given_counts(structure, data, weights)
-    else:
-        structure, blocks = learning_blocks(structure, data, weights)
-        remedy = "The marginal likelihood needs complete data, or count(structure, data)."
-        total = require_rows(blocks.total(partial(complete_tally, structure, remedy)))
-    if isinstance(prior, priors.Hierarchical):
-        warn("Hierarchical is learned from these same data, so this score flatters them. Use BDeu.")
-    layout, counts = structure._layout, total.counts
-    alpha = pseudo_counts(prior, structure, counts)
-    if (alpha[counts > 0] == 0).any():
-        return -np.inf
-
-    def log_rising(base: Floats, steps: Floats) -> float:
-        seen = steps > 0
-        return float((gammaln(base[seen] + steps[seen]) - gammaln(base[seen])).sum())
-
-    return log_rising(alpha, counts) - log_rising(layout.row_sums(alpha), layout.row_sums(counts))
+    recipe = Recipe("bayes", read_prior(prior))
+    remedy = "The marginal likelihood needs complete data, or count(structure, data)."
+    graph, tally = _tally(structure, data, weights, remedy)
+    if not tally.rows and not isinstance(data, Counts):
+        raise DataError("The data has no rows.")
+    assembly = assembly_of(graph)
+    given = priors_by_node(assembly, recipe.prior)
+    if learned := [
+        node for v, node in enumerate(graph.nodes) if isinstance(given.get(v), Hierarchical | None)
+    ]:
+        warn(
+            f"The prior of {listed(learned, 4)} is Hierarchical or a default, which is learned from "
+            "these same data, so this score flatters them. Use BDeu, and NormalGamma."
+        )
+    estimators, terms = Estimators(assembly, recipe, tally.statistics), []
+    for model, estimator, statistics in zip(
+        assembly.models, estimators.each, tally.statistics, strict=True
+    ):
+        if (term := estimator.log_evidence(statistics)) is None:
+            raise StructureError(
+                f"{graph.name(model.nodes[0])} is of a kind whose evidence has no closed form."
+            )
+        terms.append(term)
+    return sum(terms)

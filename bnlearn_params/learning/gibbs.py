@@ -1,14 +1,20 @@
-"""Draws from the posterior over tables, by Gibbs sampling where the data has gaps."""
+"""Draws from the posterior over parameters, by Gibbs sampling where the data has gaps."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.data.dataset import learning_blocks
+from bnlearn_params.arrays import Floats
+from bnlearn_params.data.blocks import LocalBlocks
+from bnlearn_params.data.intake import learning_blocks
+from bnlearn_params.engines.chance import Seed, generator, stream_seed
+from bnlearn_params.engines.expecting import Part, Shard
+from bnlearn_params.engines.outcomes import at_random
 from bnlearn_params.errors import (
     ConvergenceWarning,
     DataError,
@@ -18,16 +24,18 @@ from bnlearn_params.errors import (
     whole_number,
 )
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats, Layout
-from bnlearn_params.inference import engine
-from bnlearn_params.inference.sampling import Seed, generator, stream_seed
-from bnlearn_params.learning.fitting import count, read_recipe
-from bnlearn_params.learning.job import require_rows
-from bnlearn_params.learning.pseudo_counts import empty_row_tables, pseudo_counts
-from bnlearn_params.learning.shards import Part, prepare
+from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.inference.sampling import check_memory
+from bnlearn_params.learning.em import Problem, climbed
+from bnlearn_params.learning.fitting import given_counts
+from bnlearn_params.learning.reading import Reading, reader_for, require_rows
+from bnlearn_params.learning.recipes import intake_for, read_recipe
+from bnlearn_params.learning.relabelling import align_labels
+from bnlearn_params.model.assembly import Statistics, assembly_of
 from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.draws import PosteriorDraws
-from bnlearn_params.model.priors import Prior
+from bnlearn_params.model.draws import PosteriorDraws, Sample
+from bnlearn_params.model.estimators import Estimators, Priors
+from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.progress import progress_bar
 
 _LEAST_WARMUP = 100
@@ -38,101 +46,135 @@ def sample_posterior(
     structure: Any,
     data: Any,
     *,
-    prior: Prior | None = None,
+    prior: Priors = None,
+    weights: Any = None,
     hidden: Iterable[Label] = (),
+    fixed: Iterable[Label] = (),
+    constraints: Iterable[Any] = (),
+    interventions: Mapping[Any, Label] | None = None,
+    start: Network | None = None,
     draws: int = 1000,
     chains: int = 4,
     seed: Seed = None,
     progress: bool | None = None,
 ) -> PosteriorDraws:
-    """Return `draws` sets of tables from each of `chains` chains.
+    """Return `draws` sets of parameters from each of `chains` chains.
 
     With gaps or hidden nodes, each sweep completes every row by an exact draw and then draws the
-    tables; half as many sweeps again come first and are dropped. Complete data needs no chain.
+    parameters; half as many sweeps again come first and are dropped. The chains begin at `start`,
+    if it is given. The other arguments are those of `fit`.
     """
     draws, chains = whole_number("draws", draws, 8), whole_number("chains", chains, 1)
-    structure, recipe, _ = read_recipe(structure, "bayes", prior, hidden=hidden)
-    assert recipe.prior is not None
-    parts: list[Part] = []
+    graph, recipe, basis = read_recipe(
+        structure, "bayes", prior, "em", hidden, fixed, constraints, interventions
+    )
     if isinstance(data, Counts):
-        counts = count(structure, data)
-        structure, available, settled = counts.structure, counts._flat, counts._flat
+        graph, tally = given_counts(graph, data, weights)
+        reading, parts = Reading(tally, tally.statistics, tally.rows), []
     else:
-        structure, blocks = learning_blocks(structure, data, None, recipe.hidden, progress)
-        summary, shards = blocks.split(partial(prepare, structure), settings.em_bytes)
-        available, settled = require_rows(summary.available).counts, summary.settled
-        parts = [part for shard in shards for part in shard.parts]
-    layout = structure._layout
-    thetas = _allocate(chains, draws, layout)
-    alpha = pseudo_counts(recipe.prior, structure, available)
-    draw = partial(_dirichlet, layout, empty_row_tables(recipe.prior, structure))
-    warmup = max(draws // 2, _LEAST_WARMUP) if parts else 0
+        graph, blocks = learning_blocks(graph, data, intake_for(recipe, weights, progress))
+        reading, shards = blocks.split(
+            reader_for(graph, recipe, basis.given, None), settings.em_bytes
+        )
+        parts = list(chain(*shards)) if require_rows(reading).part_weight else []
+    assembly = assembly_of(graph)
+    thetas = _allocate(chains, draws, assembly.size)
+    sampler = _Sampler(
+        Estimators(assembly, recipe, reading.tally.statistics, basis.given), reading.settled, parts
+    )
+    first = (
+        None
+        if start is None
+        else assembly.aligned(joint_of(start, "start").theta, graph_of(start), "the start")
+    )
+    warmup = max(draws // 2, _LEAST_WARMUP)
     with progress_bar("Sampling", "sweeps", progress, chains * (warmup + draws)) as advance:
-        for chain, random in enumerate(generator(seed).spawn(chains)):
-            # Each chain starts from a draw that is wider than the posterior, with no new zeros.
-            start = draw(random, np.where(alpha + available > 0, alpha + available / 4 + 1, 0))
-            sweeps = _sweeps(layout, parts, alpha + settled, start, random, partial(draw, random))
-            for number, theta in enumerate(islice(sweeps, warmup + draws)):
-                thetas[chain, max(number - warmup, 0)] = theta
+        for own, random in zip(thetas, generator(seed).spawn(chains), strict=True):
+            if not parts:
+                own[:] = sampler.independent(random, draws)
+                continue
+            for number, theta in enumerate(islice(sampler.sweeps(first, random), warmup + draws)):
+                own[max(number - warmup, 0)] = theta
                 advance(1)
-    result = PosteriorDraws(structure, thetas)
+    loose = align_labels(sampler.estimators, recipe, thetas)
+    result = PosteriorDraws(Sample(graph, thetas))
     if parts:
-        _warn_if_chains_disagree(result, bool(recipe.hidden))
+        _warn_if_chains_disagree(result, loose)
     return result
 
 
-def _allocate(chains: int, draws: int, layout: Layout) -> Floats:
-    if chains * draws * layout.size > settings.tree_cells:
+def _allocate(chains: int, draws: int, size: int) -> Floats:
+    if chains * draws * size > settings.tree_cells:
         raise TooLargeError(
-            f"{chains * draws:,} draws of {layout.size:,} cells are past the limit of "
+            f"{chains * draws:,} draws of {size:,} cells are past the limit of "
             f"{settings.tree_cells:,}. Take fewer, or raise bnlearn_params.settings.tree_cells."
         )
-    return np.empty((chains, draws, layout.size))
+    return np.empty((chains, draws, size))
 
 
-def _dirichlet(
-    layout: Layout, fallback: Floats | None, random: np.random.Generator, alpha: Floats
-) -> Floats:
-    """Draw every row from its Dirichlet. Gamma(α) = Gamma(α + 1)·U^(1/α), in logs for tiny α."""
-    shrink = random.standard_exponential(len(alpha)) / np.maximum(alpha, 1e-290)
-    theta = layout.softmax(np.log(random.standard_gamma(alpha + 1)) - shrink)
-    return theta if alpha.all() else layout.normalised(theta * (alpha > 0), fallback)
-
-
-def _sweeps(
-    layout: Layout,
-    parts: list[Part],
-    base: Floats,
-    theta: Floats,
-    random: np.random.Generator,
-    draw: partial[Floats],
-) -> Iterator[Floats]:
-    repeats = [part.weights.astype(np.int64) for part in parts]
-    while True:
-        alpha, given = base.copy(), engine.parameters(layout, theta)
-        for part, times in zip(parts, repeats, strict=True):
-            log_p, cells = engine.completions(
-                part.plan, given, part.codes, times, stream_seed(random)
+class _Sampler:
+    def __init__(self, estimators: Estimators, settled: Statistics, parts: list[Part]) -> None:
+        self.estimators, self.settled, self.parts = estimators, settled, parts
+        if any((weights % 1).any() for _, weights in parts):
+            raise DataError(
+                "Each case is completed by a draw of its own, so the weights must be whole numbers."
             )
-            if log_p.min() == -np.inf:
+        self.repeats = [weights.astype(np.int64) for _, weights in parts]
+        check_memory(
+            4
+            * len(estimators.assembly.factors)
+            * max((int(x.sum()) for x in self.repeats), default=0)
+        )
+
+    def independent(self, random: np.random.Generator, count: int) -> Floats:
+        return self.estimators.draws(
+            self.settled, self.estimators.maximise(self.settled, None), random, count
+        )
+
+    def _first(self, start: Floats | None, random: np.random.Generator) -> Floats:
+        """Begin between EM's start, which has no new zeros, and a draw wider than the posterior."""
+        estimators = self.estimators
+        if start is not None:
+            return estimators.admitted(start)
+        theta = estimators.start(random, False)
+        if estimators.assembly.is_plain:
+            return (theta + estimators.draw(estimators.available * 0.25, theta, random)) / 2
+        # A Gaussian with no complete rows has a vague prior, and a chain drawn from it would stick.
+        shards = LocalBlocks([Shard(self.parts)])
+        problem = Problem(
+            estimators, shards, self.settled, sum(float(x.sum()) for x in self.repeats)
+        )
+        return climbed(problem, theta)
+
+    def sweeps(self, start: Floats | None, random: np.random.Generator) -> Iterator[Floats]:
+        assembly, theta = self.estimators.assembly, self._first(start, random)
+        while True:
+            values = assembly.values(theta)
+            pairs = zip(self.parts, self.repeats, strict=True)
+            drawn = reduce(
+                operator.add,
+                (part.solver.drawn(values, at_random(x, stream_seed(random))) for part, x in pairs),
+            )
+            if drawn.log_likelihood == -np.inf:
                 raise DataError(
                     "A row with gaps is impossible under the prior's zero pseudo-counts. "
                     "Use a prior that gives every state some probability."
                 )
-            alpha += np.bincount(cells.ravel(), minlength=layout.size)
-        theta = draw(alpha)
-        yield theta
+            theta = self.estimators.draw(
+                assembly.complete(drawn, theta, random) + self.settled, theta, random
+            )
+            yield theta
 
 
-def _warn_if_chains_disagree(result: PosteriorDraws, has_hidden: bool) -> None:
+def _warn_if_chains_disagree(result: PosteriorDraws, loose: list[Label]) -> None:
     r_hat = result.diagnostics["r_hat"].sort_values(ascending=False)
     if r_hat.iloc[0] > _WORST_R_HAT:
         swaps = (
-            " Chains may also name a hidden node's states differently, which harms only "
-            "queries about that node."
+            f" Chains may also label the hidden {listed(loose)} differently, which spoils the draws' "
+            "mean and queries about that node, but no other queries. Give a start."
         )
         warn(
             f"The chains disagree: R-hat is up to {r_hat.iloc[0]:.2f}, and over {_WORST_R_HAT} for "
-            f"{listed(r_hat.index[r_hat > _WORST_R_HAT], 6)}. Take more draws.{swaps * has_hidden}",
+            f"{listed(r_hat.index[r_hat > _WORST_R_HAT], 6)}. Take more draws.{swaps * bool(loose)}",
             ConvergenceWarning,
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bnlearn_params.errors import real_number, whole_number
-from bnlearn_params.model.network import Network, require_network
+from bnlearn_params.model.network import Network, joint_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,4 +29,4 @@ class EMOptions:
         if self.restarts is not None:
             whole_number("restarts", self.restarts, 0)
         if self.start is not None:
-            require_network(self.start, "start")
+            joint_of(self.start, "start")

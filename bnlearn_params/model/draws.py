@@ -1,68 +1,100 @@
-"""Draws from the posterior over all tables."""
+"""Draws from the posterior over all parameters."""
 
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bnlearn_params.arrays import Floats, read_only
+from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.graph.structure import Structure, label_index
-from bnlearn_params.model.family import read_only
-from bnlearn_params.model.network import Network
+from bnlearn_params.graph.structure import Structure, structure_of
+from bnlearn_params.model.assembly import Joint, assembly_of
+from bnlearn_params.model.network import Network, network_of
+
+
+class Sample(NamedTuple):
+    """Draws as the package sees them. `thetas` has the axes (chain, draw, parameter)."""
+
+    graph: Graph
+    thetas: Floats
+
+    @property
+    def flat(self) -> Floats:
+        return self.thetas.reshape(-1, self.thetas.shape[-1])
 
 
 class PosteriorDraws:
-    """Tables drawn by `sample_posterior`. Pass it to `credible_interval`.
+    """Parameters drawn by `sample_posterior`.
 
-    `draws[node]` has the axes chain, draw, the node's parents in order, then the node.
+    `draws[node]` has the axes chain and draw, then those of the node's table. For another kind of
+    node it is the dict of its parameters, each with those two axes in front.
     """
 
-    def __init__(self, structure: Structure, thetas: Floats) -> None:
-        self._structure, self._thetas = structure, thetas
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
 
     @property
     def structure(self) -> Structure:
-        return self._structure
+        return structure_of(self._sample.graph)
 
-    def __getitem__(self, node: Label) -> Floats:
-        layout, v = self._structure._layout, self._structure._position(node)
-        cells = self._thetas[..., layout.offsets[v] : layout.offsets[v + 1]]
-        return read_only(cells.reshape(*cells.shape[:2], *layout.shapes[v]))
+    def __getitem__(self, node: Label) -> Any:
+        graph, thetas = self._sample
+        assembly, v = assembly_of(graph), graph.position(node)
+        # The entry of the parameters' own numbers says where each of them belongs.
+        places = assembly.entry(np.arange(assembly.size, dtype=np.float64), v)
+
+        def gathered(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {name: gathered(inner) for name, inner in part.items()}
+            return read_only(thetas[..., np.asarray(part, dtype=np.int64)])
+
+        return gathered(places if assembly.owner[v] else places["table"])
 
     @property
     def mean(self) -> Network:
-        """The network of posterior mean tables."""
-        theta = self._structure._layout.normalised(self._thetas.mean((0, 1)))
-        return Network._from_flat(self._structure, theta)
+        """The network of posterior means."""
+        graph, theta = self._sample.graph, self._sample.flat.mean(0)
+        assembly = assembly_of(graph)
+        theta[assembly.parts[0]] = assembly.tables.layout.normalised(theta[assembly.parts[0]])
+        return network_of(Joint(graph, theta))
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """Per node, its cells' largest `r_hat` and smallest bulk effective sample size `ess`."""
+        """Per node, its parameters' largest `r_hat` and smallest bulk effective sample size `ess`."""
         return self._diagnostics.copy()
 
     @cached_property
     def _diagnostics(self) -> pd.DataFrame:
         from arviz_stats.base import array_stats
 
-        chains, draws, size = self._thetas.shape
+        graph, thetas = self._sample
+        chains, draws, size = thetas.shape
         r_hat, ess = np.ones(size), np.full(size, float(chains * draws))
-        moving = np.ptp(self._thetas, axis=(0, 1)) > 0
+        moving = np.ptp(thetas, axis=(0, 1)) > 0
         if moving.any():
-            cells = np.moveaxis(self._thetas[..., moving], -1, 0)
+            cells = np.moveaxis(thetas[..., moving], -1, 0)
             half = draws // 2  # a single chain is compared with itself, half against half
             compared = cells if chains > 1 else cells[..., : 2 * half].reshape(-1, 2, half)
             with np.errstate(all="ignore"):
                 r_hat[moving] = array_stats.rhat(compared, chain_axis=-2, draw_axis=-1)
                 ess[moving] = array_stats.ess(cells, chain_axis=-2, draw_axis=-1)
-        starts = self._structure._layout.offsets[:-1]
-        columns = {"r_hat": np.fmax.reduceat(r_hat, starts), "ess": np.fmin.reduceat(ess, starts)}
-        return pd.DataFrame(columns, label_index(self._structure.nodes, "node"))
+        parts = {node: assembly_of(graph).part(v) for v, node in enumerate(graph.nodes)}
+        rows = [
+            (np.fmax.reduce(r_hat[part], initial=0), np.fmin.reduce(ess[part], initial=np.inf))
+            for part in parts.values()
+        ]
+        return pd.DataFrame(rows, label_index(parts, "node"), ["r_hat", "ess"])
 
     def __repr__(self) -> str:
-        chains, draws, _ = self._thetas.shape
+        chains, draws, _ = self._sample.thetas.shape
         return (
             f"<PosteriorDraws: {chains} chains of {draws:,} draws, R-hat at most "
             f"{self._diagnostics['r_hat'].max():.3f}, effective sample size at least "
             f"{self._diagnostics['ess'].min():,.0f}>"
         )
+
+
+def sample_of(draws: PosteriorDraws) -> Sample:
+    return draws._sample

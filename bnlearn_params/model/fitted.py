@@ -1,106 +1,131 @@
 """A network together with what it was learned from."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from bnlearn_params.errors import BayesNetError, shown, warn
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import BayesNetError, advice, warn
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Floats
-from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.cpt import CPT
-from bnlearn_params.model.dirichlet import Dirichlet
+from bnlearn_params.model.assembly import Joint, Statistics
+from bnlearn_params.model.counts import Counts, Tally, counts_of
+from bnlearn_params.model.estimators import Estimators, Priors, Recipe
 from bnlearn_params.model.network import Network
-from bnlearn_params.model.priors import Prior
-from bnlearn_params.model.report import FitReport
+from bnlearn_params.model.report import Course, FitReport
+from bnlearn_params.nodes.table.dirichlet import Dirichlet
+from bnlearn_params.nodes.views import Posterior
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The choices of a fit, which `update` carries on with. Nodes are given by position."""
+class Fit:
+    """A fitted network as the package sees it.
 
-    method: str
-    prior: Prior | None
-    missing: str = "em"
-    hidden: tuple[int, ...] = ()
-    fixed: tuple[int, ...] = ()
+    `available` holds the statistics of complete families, and `stored` each estimator's own numbers.
+    """
+
+    joint: Joint
+    recipe: Recipe
+    tally: Tally
+    available: Statistics
+    stored: tuple[Floats | None, ...]
+    course: Course
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "estimators"}
+
+    @property
+    def has_posterior(self) -> bool:
+        return self.recipe.method in ("map", "bayes")
+
+    @cached_property
+    def estimators(self) -> Estimators:
+        """The estimators behind the posterior."""
+        if not self.has_posterior:
+            raise BayesNetError(
+                f"A model fitted by {self.recipe.method!r} has no posterior. Fit it with "
+                + advice("method='bayes'.", "--method bayes.")
+            )
+        theta = self.joint.theta
+        return Estimators(
+            self.joint.assembly, self.recipe, self.available, theta, None, self.stored
+        )
+
+    def posterior(self, v: int) -> Dirichlet | Posterior:
+        graph, assembly = self.joint.graph, self.joint.assembly
+        if v in self.recipe.fixed:
+            raise BayesNetError(f"The table of {graph.name(v)} was fixed, so it has no posterior.")
+        k = assembly.owner[v]
+        estimator, statistics = self.estimators.each[k], self.tally.statistics[k]
+        model, theta = assembly.local(self.joint.theta, v)
+        if k or any(graph.position(c.node) == v for c in self.recipe.constraints):
+            return Posterior(model, v, estimator.marginals(statistics, theta))
+        assert estimator.stored is not None
+        return Dirichlet(graph, v, model.counts(statistics, v), model.counts(estimator.stored, v))
+
+    @property
+    def narrowness(self) -> str:
+        """Why the posterior is too narrow, or "" if it is not."""
+        if self.tally.expected:
+            return (
+                "This model was fitted with gaps or hidden nodes, and EM's expected counts "
+                "overstate certainty, so these intervals are too narrow. Use sample_posterior."
+            )
+        return (
+            "This model was fitted on the available cases only. Unless its gaps are completely "
+            "at random, these intervals are biased and too narrow. Use sample_posterior."
+        ) * bool(self.tally.gaps.any())
+
+    def warn_if_too_narrow(self) -> None:
+        if self.narrowness:
+            warn(self.narrowness)
 
 
 class FittedNetwork(Network):
     """A `Network` that remembers its counts and prior, as `fit` and `update` return it."""
 
-    def __init__(
-        self, theta: Floats, pseudo: Floats | None, recipe: Recipe, report: FitReport
-    ) -> None:
-        self._structure, self._theta = report._counts.structure, theta
-        self._pseudo, self._recipe, self._report = pseudo, recipe, report
+    def __init__(self, fit: Fit) -> None:
+        self._joint, self._fit = fit.joint, fit
 
     @property
     def counts(self) -> Counts:
         """The counts behind the tables; after EM, expected counts."""
-        return self._report._counts
+        return counts_of(self._joint.graph, self._fit.tally)
 
     @property
-    def prior(self) -> Prior | None:
-        return self._recipe.prior
+    def prior(self) -> Priors:
+        return self._fit.recipe.prior
 
     @property
     def method(self) -> str:
-        return self._recipe.method
+        return self._fit.recipe.method
 
     @property
     def report(self) -> FitReport:
-        return self._report
+        return FitReport(self._joint.graph, self._fit.tally, self._fit.course)
 
-    def cpt(self, node: Label) -> CPT:
-        v = self._structure._position(node)
-        counts = None if v in self._recipe.fixed else self.counts[node]
-        return CPT(self._structure, v, self._structure._layout.table(self._theta, v), counts)
+    def _counts_of(self, v: int) -> Floats | None:
+        assembly = self._joint.assembly
+        if v in self._fit.recipe.fixed or assembly.owner[v]:
+            return None
+        return assembly.tables.counts(self._fit.tally.statistics[0], v)
 
-    def posterior(self, node: Label) -> Dirichlet:
-        """Return the Dirichlet posterior of each row of the node's table."""
-        posterior = self._posterior(self._structure._position(node))
-        self._warn_if_too_narrow()
+    def posterior(self, node: Label) -> Any:
+        """Return the posterior of a node's parameters: a `Dirichlet` for a table with no
+        constraints, and else a `Posterior`."""
+        posterior = self._fit.posterior(self._joint.graph.position(node))
+        self._fit.warn_if_too_narrow()
         return posterior
-
-    def _posterior(self, v: int) -> Dirichlet:
-        node = self.nodes[v]
-        if v in self._recipe.fixed:
-            raise BayesNetError(f"The table of {shown(node)} was fixed, so it has no posterior.")
-        pseudo = self._structure._layout.table(self._pseudo_counts(), v)
-        return Dirichlet(self._structure, v, self.counts[node], pseudo)
-
-    def _pseudo_counts(self) -> Floats:
-        if self._pseudo is None:
-            raise BayesNetError(
-                f"A model fitted by {self.method!r} has no posterior. Fit it with method='bayes'."
-            )
-        return self._pseudo
-
-    @property
-    def _counts_are_expected(self) -> bool:
-        had_gaps = self._recipe.missing == "em" and self._report.missing_cells > 0
-        return had_gaps or bool(self._recipe.hidden)
-
-    def _warn_if_too_narrow(self) -> None:
-        if self._counts_are_expected:
-            warn(
-                "This model was fitted with gaps or hidden nodes, and EM's expected counts "
-                "overstate certainty, so these intervals are too narrow. Use sample_posterior."
-            )
-        elif self._report.missing_cells:
-            warn(
-                "This model was fitted on the available cases only. Unless its gaps are completely "
-                "at random, these intervals are biased and too narrow. Use sample_posterior."
-            )
 
     def _summary(self) -> str:
         prior = "" if self.prior is None else f" with {self.prior!r}"
-        return f"{super()._summary()}; {self.method}{prior} on {self._report.rows:,} rows"
+        return f"{super()._summary()}; {self.method}{prior} on {self._fit.tally.rows:,} rows"
 
 
-def require_fitted(value: object) -> FittedNetwork:
+def fit_of(value: object) -> Fit:
+    """Return what is inside a user's fitted model, or refuse something else."""
     if not isinstance(value, FittedNetwork):
         raise BayesNetError(
             f"This needs a fitted model, with its counts, not a {type(value).__name__}. Get one "
             "from fit, and save it as .json: other formats keep only the tables."
         )
-    return value
+    return value._fit

@@ -1,97 +1,103 @@
-"""A structure with one probability table per node."""
+"""A structure with the parameters of every node."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bnlearn_params import markup
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import BayesNetError
-from bnlearn_params.graph.alignment import aligned
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Flags, Floats
-from bnlearn_params.graph.structure import Structure, as_structure
-from bnlearn_params.model import html
-from bnlearn_params.model.cpt import CPT
-from bnlearn_params.model.tables import as_probabilities, flattened
+from bnlearn_params.graph.structure import Structure, graph_of, structure_of
+from bnlearn_params.model.assembly import Joint, assembly_of
+from bnlearn_params.nodes.table.checks import by_position
+from bnlearn_params.nodes.table.cpt import CPT
+from bnlearn_params.nodes.views import CPD
 
 
 class Network:
-    """A discrete Bayesian network.
+    """A Bayesian network.
 
-    `structure` must declare every node's states. `tables` maps each node to an array whose axes
-    are its parents in order, then the node. Rows within 0.01 of summing to 1 are rescaled.
+    `structure` must declare every discrete node's states. `tables` maps each node to an array
+    whose axes are its parents in order, then the node; rows within 0.01 of summing to 1 are
+    rescaled. A node of another kind has the dict of its parameters instead.
     """
 
     def __init__(self, structure: Any, tables: Mapping[Any, Any]) -> None:
-        self._structure = as_structure(structure)
-        flat = flattened(self._structure, tables, "a table")
-        self._theta = as_probabilities(self._structure, flat)
-
-    @staticmethod
-    def _from_flat(structure: Structure, theta: Floats) -> "Network":
-        """Wrap flat tables that are known to be valid."""
-        network = Network.__new__(Network)
-        network._structure, network._theta = structure, theta
-        return network
+        graph = graph_of(structure)
+        self._joint = Joint(graph, assembly_of(graph).read(by_position(graph, tables, "a table")))
 
     @property
     def structure(self) -> Structure:
-        return self._structure
+        return structure_of(self._joint.graph)
 
     @property
     def nodes(self) -> tuple[Label, ...]:
-        return self._structure.nodes
+        return self.structure.nodes
 
     def parents(self, node: Label) -> tuple[Label, ...]:
-        return self._structure.parents(node)
+        return self.structure.parents(node)
 
     def states(self, node: Label) -> tuple[Label, ...]:
-        return self._structure._state_index(self._structure._position(node)).labels
+        """Return the node's states; a continuous node has none."""
+        return self.structure.states(node) or ()
 
     def cpt(self, node: Label) -> CPT:
-        """Return P(node | parents)."""
-        v = self._structure._position(node)
-        return CPT(self._structure, v, self._structure._layout.table(self._theta, v))
+        """Return P(node | parents) as a full table, for any node whose family is discrete."""
+        joint, v = self._joint, self._joint.graph.position(node)
+        return CPT(joint.graph, v, joint.assembly.table(joint.theta, v), self._counts_of(v))
 
-    @cached_property
-    def _has_zeros(self) -> Flags:
-        """Per node: whether its table can make evidence impossible."""
-        return np.logical_or.reduceat(self._theta == 0, self._structure._layout.offsets[:-1])
+    def _counts_of(self, v: int) -> Floats | None:
+        return None
 
-    @cached_property
-    def _known_margins(self) -> dict[int, Floats]:
-        """P(node) with no evidence, for the nodes that have been asked about."""
-        return {}
+    def cpd(self, node: Label) -> CPD:
+        """Return the node's distribution given its parents, in the parameters of its kind."""
+        v = self._joint.graph.position(node)
+        model, theta = self._joint.assembly.local(self._joint.theta, v)
+        return CPD(model, v, theta)
 
     def __eq__(self, other: object) -> bool:
-        """Networks are equal when their structures and tables are, however they were made."""
-        if not isinstance(other, Network) or self._structure != other._structure:
+        """Networks are equal when their structures and parameters are, however they were made."""
+        if not isinstance(other, Network) or self.structure != other.structure:
             return False
-        theirs = aligned(other._theta, other._structure, self._structure, "the other network")
-        return np.array_equal(self._theta, theirs)
+        ours, theirs = self._joint, other._joint
+        aligned = ours.assembly.aligned(theirs.theta, theirs.graph, "the other network")
+        return np.array_equal(ours.theta, aligned)
 
     def __hash__(self) -> int:
-        return hash(self._structure)
+        return hash(self.structure)
 
     def _summary(self) -> str:
-        layout = self._structure._layout
+        free = sum(model.free_parameters for model in self._joint.assembly.models)
         return (
-            f"{type(self).__name__}: {len(self.nodes)} nodes, {len(self._structure.edges)} edges, "
-            f"{layout.size - layout.first_rows[-1]:,} free parameters"
+            f"{type(self).__name__}: {len(self.nodes)} nodes, {len(self.structure.edges)} edges, "
+            f"{free:,} free parameters"
         )
 
     def __repr__(self) -> str:
         return f"<{self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return html.structure_table(self._structure, self._summary())
+        return markup.structure_table(self._joint.graph, self._summary())
 
 
-def require_network(value: object, name: str = "network") -> Network:
+def joint_of(value: object, name: str = "network") -> Joint:
+    """Return what is inside a user's network, or refuse something else."""
     if not isinstance(value, Network):
         raise BayesNetError(
             f"{name} must be a Network, with tables, not a {type(value).__name__}. "
             "Get one from load, fit or from_pgmpy."
         )
-    return value
+    return value._joint
+
+
+def network_of(joint: Joint) -> Network:
+    """Wrap parameters that are known to be valid."""
+    network = Network.__new__(Network)
+    network._joint = joint
+    return network
+
+
+def summary_of(network: Network) -> str:
+    return network._summary()

@@ -1,109 +1,143 @@
 """What happened in a fit."""
 
+import itertools
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from bnlearn_params import markup
+from bnlearn_params.arrays import Floats
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.layout import Flags
-from bnlearn_params.model import html
-from bnlearn_params.model.counts import Counts
+from bnlearn_params.graph.structure import structure_of
+from bnlearn_params.model.assembly import assembly_of
+from bnlearn_params.model.counts import Tally
 
 
 @dataclass(frozen=True)
-class Trace:
-    """The course of an iterative method. Plain counting leaves the defaults."""
+class Course:
+    """How a fit went. Plain counting leaves the first four as they are.
+
+    `sources` names the files that were read, and `warnings` holds those that were given.
+    """
 
     objective: tuple[float, ...] = ()
     iterations: int = 0
     converged: bool = True
     restarts: tuple[float, ...] = ()
+    approximate_rows: int = 0
+    notes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def supports(graph: Graph, tally: Tally) -> dict[int, Floats]:
+    """Return the cases in each row of the nodes whose rows have parameters of their own."""
+    models = zip(assembly_of(graph).models, tally.statistics, strict=True)
+    found = {v: model.support(own, v) for model, own in models for v in model.nodes}
+    return {v: rows for v in sorted(found) if (rows := found[v]) is not None}
 
 
 class FitReport:
     """The data behind a `FittedNetwork`, and how the fit went. Prints as a short summary."""
 
-    def __init__(self, counts: Counts, trace: Trace, empty_rows: int = 0) -> None:
-        self._counts, self._trace, self._empty_rows = counts, trace, empty_rows
+    def __init__(self, graph: Graph, tally: Tally, course: Course) -> None:
+        self._graph, self._tally, self._course = graph, tally, course
 
     @property
     def rows(self) -> int:
         """Rows of data, over the fit and every update, whatever their weights."""
-        return self._counts._rows
+        return self._tally.rows
 
     @property
     def empty_rows(self) -> int:
         """Lines of a file that had separators but no content, and were skipped."""
-        return self._empty_rows
+        return self._tally.empty_rows
 
     @property
     def missing_cells(self) -> int:
         """Gaps in all columns together."""
-        return int(self._counts._gaps.sum())
+        return int(self._tally.gaps.sum())
 
     @property
     def missing_by_column(self) -> dict[Label, int]:
         """Gaps in each node's column. A hidden node has no column, and so no gaps."""
-        return dict(zip(self._counts, self._counts._gaps.tolist(), strict=True))
+        return dict(zip(structure_of(self._graph).nodes, self._tally.gaps.tolist(), strict=False))
 
     @property
     def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
         """Parent configurations with no data, for the nodes that have any."""
-        structure = self._counts.structure
-        layout, empty = structure._layout, self._empty()
-        result = {}
-        for v in np.flatnonzero(np.logical_or.reduceat(empty, layout.first_rows[:-1])):
-            states = [structure._state_index(u).labels for u in layout.families[v][:-1]]
-            rows = zip(product(*states), empty[layout.first_rows[v] :], strict=False)
-            result[structure.nodes[v]] = [labels for labels, is_empty in rows if is_empty]
+        graph, result = self._graph, {}
+        for v, cases in supports(graph, self._tally).items():
+            if not cases.all():
+                rows = product(*(graph.states(u).labels for u in graph.discrete_parents(v)))
+                result[graph.nodes[v]] = list(itertools.compress(rows, cases == 0))
         return result
 
     @property
     def objective(self) -> tuple[float, ...]:
         """The objective at the start and after each iteration; empty after plain counting."""
-        return self._trace.objective
+        return self._course.objective
 
     @property
     def iterations(self) -> int:
         """Passes over the data after the one that scored the start, in the run that was kept."""
-        return self._trace.iterations
+        return self._course.iterations
 
     @property
     def converged(self) -> bool:
-        return self._trace.converged
+        return self._course.converged
 
     @property
     def restarts(self) -> tuple[float, ...]:
         """The final objective of each of EM's runs. The best one was kept."""
-        return self._trace.restarts
+        return self._course.restarts
 
-    def _empty(self) -> Flags:
-        return self._counts.structure._layout.row_sums(self._counts._flat) == 0  # type: ignore[no-any-return]
+    @property
+    def approximate_rows(self) -> int:
+        """Rows in which something was integrated by quadrature or by sampling, not exactly."""
+        return self._course.approximate_rows
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The constraints that bind, and the cases that a constraint's zero contradicts."""
+        return self._course.notes
 
     def _lines(self) -> list[tuple[str, str]]:
         gaps = sorted(self.missing_by_column.items(), key=lambda pair: -pair[1])
         worst = [f"{node}: {count:,}" for node, count in gaps if count]
         detail = f" ({', '.join(worst[:6] + ['…'] * (len(worst) > 6))})" if worst else ""
         skipped = f" ({self.empty_rows:,} empty rows skipped)" if self.empty_rows else ""
-        empty = self._empty()
+        cases = np.concatenate([np.empty(0), *supports(self._graph, self._tally).values()])
+        thin = np.count_nonzero((cases > 0) & (cases < markup.LEAST_CASES))
+        more = f", and {thin:,} more with under half a case" if thin else ""
         lines = [
             ("Rows", f"{self.rows:,}{skipped}"),
             ("Gaps", f"{self.missing_cells:,} cells{detail}"),
-            ("Table rows with no data", f"{empty.sum():,} of {len(empty):,}"),
+            (
+                "Table rows with no data",
+                f"{np.count_nonzero(cases == 0):,} of {len(cases):,}{more}",
+            ),
         ]
         if self.objective:
             outcome = "converged" if self.converged else "NOT converged"
-            lines.append(("Iterations", f"{self.iterations:,}, {outcome}"))
+            method = " of EM" * bool(self.restarts and self._tally.expected)
+            lines.append(("Iterations", f"{self.iterations:,}{method}, {outcome}"))
             lines.append(("Objective", f"{self.objective[-1]:,.4f}"))
         if len(self.restarts) > 1:
             lines.append(("Restarts", ", ".join(f"{value:.2f}" for value in self.restarts)))
-        return lines
+        if self.approximate_rows:
+            lines.append(
+                ("Approximate rows", f"{self.approximate_rows:,}, by quadrature or sampling")
+            )
+        return lines + [("Note", note) for note in self.notes]
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, FitReport)
-            and (self._lines(), self._trace) == (other._lines(), other._trace)
+            and (self._lines(), self.objective, self.restarts)
+            == (other._lines(), other.objective, other.restarts)
             and (self.missing_by_column, self.unseen) == (other.missing_by_column, other.unseen)
         )
 
@@ -111,4 +145,6 @@ class FitReport:
         return "\n".join(f"{name}: {value}" for name, value in self._lines())
 
     def _repr_html_(self) -> str:
-        return html.table("Fit report", [], [html.row(map(html.text, x)) for x in self._lines()])
+        return markup.table(
+            "Fit report", [], [markup.row(map(markup.text, x)) for x in self._lines()]
+        )

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from bnlearn_params.errors import BayesNetError, StructureError, TooLargeError, listed, shown
+from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.model.dirichlet import beta_interval
-from bnlearn_params.model.fitted import FittedNetwork, require_fitted
-from bnlearn_params.model.html import cases
-from bnlearn_params.model.tables import configuration
+from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.markup import cases
+from bnlearn_params.model.fitted import FittedNetwork, fit_of
+from bnlearn_params.nodes.table.dirichlet import beta_interval
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, ORANGE, axes
 
 _COLOURS = BLUE, "#D55E00", "#009E73", "#CC79A7", ORANGE, "#56B4E9", "black"
@@ -27,7 +28,8 @@ def _legend(ax: Any, handles: list[Any], labels: list[str], **options: Any) -> N
 
 def intervals(model: FittedNetwork, node: Label, *, level: float = 0.95, ax: Any = None) -> Any:
     """Plot every cell of a table with its posterior interval. Rows with no data are hollow."""
-    posterior = require_fitted(model).posterior(node)
+    graph = fit_of(model).joint.graph
+    posterior, v = model.posterior(node), graph.position(node)
     width = len(posterior.states)
     if posterior.alpha.size > _MOST_CELLS:
         raise TooLargeError(f"The table of {shown(node)} has over {_MOST_CELLS:,} cells to plot.")
@@ -35,9 +37,7 @@ def intervals(model: FittedNetwork, node: Label, *, level: float = 0.95, ax: Any
         a.reshape(-1, width) for a in (posterior.mean, *posterior.interval(level))
     )
     totals, rows = model.counts[node].reshape(-1, width).sum(1), np.arange(len(mean))
-    names = [
-        ", ".join(map(str, configuration(model.structure, posterior._v, j))) for j in rows.tolist()
-    ]
+    names = [", ".join(map(str, graph.configuration(v, j))) for j in rows.tolist()]
     size = 6 + 0.07 * max(map(len, names)), 1.5 + len(rows) * (0.12 + 0.08 * width)
     ax, handles = axes(ax, size), []
     for x in range(width):
@@ -53,21 +53,21 @@ def intervals(model: FittedNetwork, node: Label, *, level: float = 0.95, ax: Any
     ax.tick_params(axis="y", length=0)
     ax.set(xlim=(-0.01, 1.01), ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel(f"Posterior mean and {level * 100:g}% interval")
-    ax.set_title(posterior._title(), fontsize=11, **AS_TYPED)
+    ax.set_title(title_of(graph, v), fontsize=11, **AS_TYPED)
     _legend(ax, handles, list(map(str, posterior.states)), loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
 def _row_of(model: FittedNetwork, node: Label, given: Mapping[Any, Label]) -> tuple[int, ...]:
-    structure = model.structure
-    states = {structure._position(parent): state for parent, state in given.items()}
-    parents = structure._parents[structure._position(node)]
+    graph = graph_of(model)
+    states = {graph.position(parent): state for parent, state in given.items()}
+    parents = graph.parents[graph.position(node)]
     if set(states) != set(parents):
         raise StructureError(
             f"given must name a state for each parent of {shown(node)}, and nothing else: "
             f"[{listed(model.parents(node))}]."
         )
-    return tuple(structure._code(u, states[u]) for u in parents)
+    return tuple(graph.code(u, states[u]) for u in parents)
 
 
 def density(
@@ -82,9 +82,13 @@ def density(
     """Plot the prior and posterior density of P(node = state | given), with the interval shaded."""
     from scipy.stats import beta
 
-    posterior, given = require_fitted(model).posterior(node), given or {}
-    row, x = _row_of(model, node, given), model.structure._code(posterior._v, state)
-    before, after = ((a[x], a.sum() - a[x]) for a in (posterior._pseudo[row], posterior.alpha[row]))
+    graph = fit_of(model).joint.graph
+    posterior, given = model.posterior(node), given or {}
+    row, x = _row_of(model, node, given), graph.code(graph.position(node), state)
+    before, after = (
+        (a[x], a.sum() - a[x])
+        for a in ((posterior.alpha - model.counts[node])[row], posterior.alpha[row])
+    )
     if min(after) == 0:
         raise BayesNetError(f"This cell of {shown(node)} is certain, so it has no density.")
     ends, shaded = (np.array(beta_interval(after[0], after[1], p)) for p in (0.9999, level))
@@ -108,7 +112,8 @@ def density(
 
 def trace(model: FittedNetwork, *, ax: Any = None) -> Any:
     """Plot the objective against the iterations of EM, or of a discriminative fit."""
-    report = require_fitted(model).report
+    fit_of(model)
+    report = model.report
     if not report.objective:
         raise BayesNetError("This model was fitted by plain counting, so it has no trace.")
     ax = axes(ax, (5.5, 3.2))

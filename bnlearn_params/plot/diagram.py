@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.extras import require
+from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference.evidence import EvidenceLike, read_evidence
 from bnlearn_params.inference.queries import marginals
 from bnlearn_params.model.network import Network
@@ -47,8 +48,8 @@ class _Diagram:
     def __init__(self, network: Network, evidence: EvidenceLike) -> None:
         self.cards = [_lines(margin) for margin in marginals(network, evidence).values()]
         self.names = [str(node) for node in network.nodes]
-        self.observed = read_evidence(network.structure, evidence).roles > 0
-        self.placement: Placement = place(network.structure)
+        self.observed = read_evidence(graph_of(network), evidence).roles > 0
+        self.placement: Placement = place(graph_of(network).parents)
         states = {state for lines in self.cards for state, _ in lines}
         self.width = 2 * _PAD + max(
             *(_text_width(name, "bold") for name in self.names),

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from bnlearn_params import markup
+from bnlearn_params.arrays import spans
 from bnlearn_params.errors import TooLargeError
 from bnlearn_params.extras import require
 from bnlearn_params.files import replacing
-from bnlearn_params.model import html
-from bnlearn_params.model.fitted import FittedNetwork
-from bnlearn_params.parallel import spans
+from bnlearn_params.graph.family import title_of
+from bnlearn_params.model.fitted import FittedNetwork, fit_of
+from bnlearn_params.model.network import summary_of
+from bnlearn_params.model.report import supports
 from bnlearn_params.plot.charts import trace
 from bnlearn_params.plot.diagram import network
 
@@ -69,34 +70,36 @@ def _gaps(model: FittedNetwork) -> str:
     report = model.report
     gaps = sorted(report.missing_by_column.items(), key=lambda pair: -pair[1])
     rows = [
-        html.row([html.text(node), f"{n:,}", f"{n / report.rows:.1%}"]) for node, n in gaps if n
+        markup.row([markup.text(node), f"{n:,}", f"{n / report.rows:.1%}"]) for node, n in gaps if n
     ]
     if not rows:
         return "<p>No column has gaps.</p>"
     parts = (rows[start:stop] for start, stop in spans(len(rows), max(-(-len(rows) // 3), 8)))
-    tables = (html.table("", ["column", "gaps", "share of rows"], part) for part in parts)
+    tables = (markup.table("", ["column", "gaps", "share of rows"], part) for part in parts)
     return f'<div class="beside">{"".join(tables)}</div>'
 
 
 def _tables(model: FittedNetwork) -> Iterator[str]:
-    layout, has_posterior = model.structure._layout, model._pseudo is not None
+    fit = fit_of(model)
+    graph, has_posterior = fit.joint.graph, fit.has_posterior
     content = "Each cell has its 95% posterior interval." if has_posterior else ""
     yield f"<p>Tables, and rows within them, that have the least data come first. {content}</p>"
-    if has_posterior and (model._counts_are_expected or model.report.missing_cells):
-        yield (
-            '<p class="note">The data has gaps or hidden nodes, so these intervals are too narrow. '
-            "For honest ones, use <code>sample_posterior</code>.</p>"
+    if has_posterior and fit.narrowness:
+        yield f'<p class="note">{fit.narrowness}</p>'
+    cases = supports(graph, fit.tally)
+    for v in sorted(cases, key=lambda v: cases[v].min()):
+        node, is_fixed = graph.nodes[v], v in fit.recipe.fixed
+        interval: Any = fit.posterior(v).interval() if has_posterior and not is_fixed else None
+        title, counts = (
+            title_of(graph, v) + ", fixed" * is_fixed,
+            None if is_fixed else model.counts[node],
         )
-    thinnest = np.minimum.reduceat(layout.row_sums(model.counts._flat), layout.first_rows[:-1])
-    for v in np.argsort(thinnest, kind="stable").tolist():
-        cpt, is_fixed = model.cpt(model.nodes[v]), v in model._recipe.fixed
-        interval = model._posterior(v).interval() if has_posterior and not is_fixed else None
-        title = cpt._title() + ", fixed" * is_fixed
-        table = html.family_table(
-            cpt,
+        table = markup.family_table(
+            graph,
+            v,
             title,
-            cpt.values,
-            cpt._counts,
+            model.cpt(node).values,
+            counts,
             interval,
             thin_first=True,
             most_rows=_MOST_TABLE_ROWS,
@@ -112,7 +115,7 @@ def write_page(model: FittedNetwork, path: Path) -> None:
         "Convergence": _svg(trace, model) if model.report.objective else counted,
         "Tables": "\n".join(_tables(model)),
     }
-    parts = [_HEAD, f"<p>{html.text(model._summary())}</p>", model.report._repr_html_()]
+    parts = [_HEAD, f"<p>{markup.text(summary_of(model))}</p>", model.report._repr_html_()]
     parts += [f"<h2>{title}</h2>\n{body}" for title, body in sections.items()]
     with replacing(path) as stream:
         stream.write("\n".join([*parts, "</body></html>\n"]).encode(errors="backslashreplace"))

@@ -1,10 +1,10 @@
 """Where nodes and edges go: layers from a Sugiyama layout, one connected part beside another."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bnlearn_params.extras import require
-from bnlearn_params.graph.structure import Structure
 
 Point = tuple[float, int]
 """(x in node widths, layer from the top)."""
@@ -58,12 +58,12 @@ def _keep_apart(points: dict[int, Point], node_count: int) -> None:
             edge = points[i][0] + half
 
 
-def place(structure: Structure) -> Placement:
+def place(parents_of: Sequence[Sequence[int]]) -> Placement:
     import networkx as nx
 
     graph = nx.DiGraph()
-    graph.add_nodes_from(range(len(structure.nodes)))
-    graph.add_edges_from((u, v) for v, parents in enumerate(structure._parents) for u in parents)
+    graph.add_nodes_from(range(len(parents_of)))
+    graph.add_edges_from((u, v) for v, parents in enumerate(parents_of) for u in parents)
     result, x, layer, next_layer, widest = Placement({}, []), 0.0, 0, 0, float(_LEAST_ROW)
     for members in sorted(nx.weakly_connected_components(graph), key=len, reverse=True):
         part = _place_part(sorted(members), sorted(graph.subgraph(members).edges))

@@ -1,0 +1,1 @@
+"""One module for each source of cases. Each gives blocks of raw columns."""

@@ -1,0 +1,165 @@
+"""Variables and factors by number, which is all that an engine sees of a network."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bnlearn_params.arrays import Codes, Flags, Floats, Ints, starts_of, strides_of
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.graph.graph import topological_order
+
+T = TypeVar("T")
+
+MOST_AXES = 32
+"""The most variables in a clique."""
+
+# A variable's role over all the rows that share one plan.
+UNOBSERVED = 0
+"""Never observed: summed out, or pruned if nothing below it is observed."""
+OBSERVED = 1
+"""Always observed: factors are sliced at its state, so it never enters a clique."""
+PARTLY_OBSERVED = 2
+"""Has gaps or soft evidence: stays in the cliques, times a likelihood vector."""
+
+
+class Scopes(NamedTuple):
+    """Factor v spans `members[start[v]:start[v + 1]]`, which end with variable v.
+
+    Its cells begin at `offsets[v]` in one flat array, in C order; `strides` runs beside `members`.
+    `order` has parents first. `state_start` places each variable's states in one flat vector.
+    """
+
+    start: Ints
+    members: Ints
+    strides: Ints
+    offsets: Ints
+    cards: Ints
+    order: Ints
+    state_start: Ints
+
+
+class Families(NamedTuple):
+    """Variable v and all that it depends on are `members[start[v]:start[v + 1]]`."""
+
+    start: Ints
+    members: Ints
+    order: Ints
+
+
+class Density(NamedTuple):
+    """A factor that is computed for each row, not stored. Its variable ends one of the tuples."""
+
+    variable: int
+    discrete: tuple[int, ...]
+    reals: tuple[int, ...]
+
+    @property
+    def is_linear(self) -> bool:
+        return self.variable in self.reals
+
+
+class Linear(NamedTuple):
+    """Normal(intercept + slopes · parents, sd). The first axis is the discrete configuration."""
+
+    intercept: Floats
+    slopes: Floats
+    sd: Floats
+
+
+class Curve(Protocol):
+    """The probability of a discrete variable at points, each a column of `codes` and `reals`."""
+
+    @property
+    def directions(self) -> Floats:
+        """Rows that span the combinations of the reals on which it depends."""
+
+    def log_density(self, codes: Codes, reals: Floats) -> Floats: ...
+
+    def summarise(self, codes: Codes, reals: Floats, weights: Floats) -> Any:
+        """Return the statistics of weighted points, which must add."""
+
+
+class Values(NamedTuple):
+    """The numbers of a factor graph: its flat cells, and the form of each of its densities."""
+
+    cells: Floats
+    forms: Sequence[Any] = ()
+
+
+class FactorGraph:
+    """Each variable has one factor: its distribution given the others in its scope.
+
+    The first variables are the columns of the rows; any others are auxiliary, and never observed.
+    A variable that has a density has a factor of ones. A continuous one has one state.
+    """
+
+    def __init__(
+        self,
+        cards: Sequence[int],
+        scopes: Sequence[tuple[int, ...]],
+        densities: Sequence[Density] = (),
+    ) -> None:
+        self.scope_of, self.densities = list(scopes), list(densities)
+        self.shapes = [tuple([cards[u] for u in scope]) for scope in scopes]
+        self.family_of = list(scopes)
+        for v, discrete, reals in densities:
+            self.family_of[v] = (*(u for u in discrete + reals if u != v), v)
+        parents = [family[:-1] for family in self.family_of]
+        order = np.array(topological_order(parents, list(map(len, parents))), dtype=np.int64)
+        self.cards = np.array(cards, dtype=np.int64)
+        self.offsets = starts_of(map(math.prod, self.shapes))
+        self.size = int(self.offsets[-1])
+        strides = _flat(map(strides_of, self.shapes))
+        start, members = starts_of(map(len, scopes)), _flat(scopes)
+        self.scopes = Scopes(
+            start, members, strides, self.offsets, self.cards, order, starts_of(cards)
+        )
+        self.families = Families(starts_of(map(len, self.family_of)), _flat(self.family_of), order)
+        self.has_choice = self.cards > 1
+        self.has_choice[[d.variable for d in densities if d.is_linear]] = True
+        self._derived: dict[Callable[..., Any], Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_derived": {}}
+
+    def __len__(self) -> int:
+        return len(self.cards)
+
+    def derived(self, build: Callable[["FactorGraph"], T]) -> T:
+        """Return `build(self)`, computed once."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return cast(T, self._derived[build])
+
+    def factor(self, flat: NDArray[Any], v: int) -> NDArray[Any]:
+        """Return a view of factor v's part of `flat`, with one axis per member of its scope."""
+        return flat[self.offsets[v] : self.offsets[v + 1]].reshape(self.shapes[v])
+
+    def per_cell(self, per_factor: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(per_factor, np.diff(self.offsets))
+
+    def all_but(self, variables: Sequence[int] = ()) -> Flags:
+        chosen = np.ones(len(self), dtype=np.bool_)
+        chosen[list(variables)] = False
+        return chosen
+
+    def zeros_in(self, cells: Floats) -> Flags:
+        """Return which factors can make evidence impossible."""
+        return np.logical_or.reduceat(cells == 0, self.offsets[:-1])
+
+    def roles(self, rows: Rows) -> Ints:
+        """Return each variable's role over the rows."""
+        codes = rows.columns if isinstance(rows.columns, np.ndarray) else rows.codes()
+        roles = np.zeros(len(self), dtype=np.int64)
+        roles[: len(codes)] = np.where(codes.min(axis=1) >= 0, OBSERVED, PARTLY_OBSERVED)
+        roles[: len(codes)][codes.max(axis=1) < 0] = UNOBSERVED
+        roles[list(rows.likelihoods)] = PARTLY_OBSERVED
+        return roles
+
+
+def _flat(lists: Iterable[Sequence[int]]) -> Ints:
+    return np.fromiter(chain.from_iterable(lists), dtype=np.int64)

@@ -1,0 +1,1 @@
+"""One junction tree for many rows, which run side by side in vector lanes."""

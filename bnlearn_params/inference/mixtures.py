@@ -1,0 +1,83 @@
+"""A continuous node's distribution given evidence: a mixture of normals."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.choosing import solvers_for
+from bnlearn_params.engines.moments import Moments
+from bnlearn_params.engines.outcomes import Mixtures
+from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.pruning import query_factors
+from bnlearn_params.engines.solver import Task
+from bnlearn_params.model.assembly import Joint
+
+_MOST_APPROXIMATE_COMPONENTS = 128
+_BISECTIONS = 52
+
+
+def mixture_solvers(
+    joint: Joint, rows: Rows, nodes: Sequence[int]
+) -> Iterator[tuple[slice, PieceSolver]]:
+    """Yield runs of rows, each with a solver for some continuous nodes."""
+
+    def task_for(roles: Ints) -> Task:
+        factors = query_factors(joint.factors, roles, nodes, joint.has_zeros)
+        return Task(factors, nodes, prunes=True, has_zeros=joint.has_zeros)
+
+    # A continuous target brings its density, so the engine is the one that takes densities.
+    return cast(Iterator[tuple[slice, PieceSolver]], solvers_for(joint.factors, rows, task_for))
+
+
+def distribution_of(mixture: Mixtures, is_approximate: bool) -> Any:
+    """Return one row's mixture as a SciPy distribution."""
+    from scipy import stats
+
+    pairs, into = np.unique(
+        np.column_stack([mixture.means, mixture.sds]), axis=0, return_inverse=True
+    )
+    weights, (means, sds) = np.bincount(into.ravel(), mixture.weights), pairs.T
+    weights /= weights.sum()
+    if is_approximate and len(weights) > 2 * _MOST_APPROXIMATE_COMPONENTS:
+        # Neighbours merge into one normal with their mean and variance.
+        into = np.unique(
+            (weights.cumsum() * _MOST_APPROXIMATE_COMPONENTS).astype(int), return_inverse=True
+        )[1]
+        merged = Moments(weights, means[:, None], (weights * sds**2)[:, None, None]).pooled(
+            into, into[-1] + 1
+        )
+        weights, means, sds = (
+            merged.n,
+            merged.mean[:, 0],
+            np.sqrt(merged.scatter[:, 0, 0] / merged.n),
+        )
+    normals = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(means, sds, strict=True)]
+    return (
+        normals[0] if len(normals) == 1 else stats.Mixture(normals, weights=weights / weights.sum())
+    )
+
+
+def mean_and_variance(mixture: Mixtures, rows: int) -> tuple[Floats, Floats]:
+    mean = mixture.mean(rows)
+    squares = mixture.sds**2 + (mixture.means - mean[mixture.rows]) ** 2
+    return mean, mixture._replace(means=squares).mean(rows)
+
+
+def quantiles(mixture: Mixtures, rows: int, level: float) -> Floats:
+    """Return each row's quantile, by bisection between those of its components."""
+    from scipy.special import ndtr, ndtri
+
+    own = mixture.means + mixture.sds * ndtri(level)
+    low, high = np.full(rows, np.nan), np.full(rows, np.nan)
+    np.fmin.at(low, mixture.rows, own)
+    np.fmax.at(high, mixture.rows, own)
+    for _ in range(_BISECTIONS if (low < high).any() else 0):
+        middle = (low + high) / 2
+        below = mixture._replace(
+            means=ndtr((middle[mixture.rows] - mixture.means) / mixture.sds)
+        ).mean(rows)
+        low, high = np.where(below < level, middle, low), np.where(below < level, high, middle)
+    return (low + high) / 2

@@ -1,0 +1,75 @@
+"""A prior made of an expert's network."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import shown
+from bnlearn_params.graph.alignment import Alignment
+from bnlearn_params.inference.evidence import no_evidence
+from bnlearn_params.inference.queries import factor_marginals, probabilities
+from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.nodes.table.checks import by_position
+from bnlearn_params.nodes.table.layout import TableLayout
+from bnlearn_params.nodes.table.priors import TablePrior, pseudo_count
+
+
+@dataclass(frozen=True)
+class Expert(TablePrior):
+    """α = `ess` · P(x, parents) under an expert's `network`, which is matched by name.
+
+    With `per_row`, α = `ess` · P(x | parents), so that every row is worth `ess` cases.
+    `ess` is one number or `{node: number}`.
+    """
+
+    network: Network
+    ess: float | Mapping[Any, float]
+    _: KW_ONLY
+    per_row: bool = False
+
+    def __post_init__(self) -> None:
+        graph = joint_of(self.network).graph
+        ess: Any
+        if isinstance(self.ess, Mapping):
+            sizes = zip(graph.nodes, by_position(graph, self.ess, "an ess"), strict=False)
+            ess = {node: pseudo_count(f"The ess of {shown(node)}", size) for node, size in sizes}
+        else:
+            ess = pseudo_count("The sample size ess", self.ess)
+        object.__setattr__(self, "ess", ess)
+        object.__setattr__(self, "per_row", bool(self.per_row))
+
+    def __hash__(self) -> int:
+        ess = frozenset(self.ess.items()) if isinstance(self.ess, Mapping) else self.ess
+        return hash((self.network, ess, self.per_row))
+
+    def _aligned(self, layout: TableLayout, array_of: Callable[[int], Floats]) -> Floats:
+        """Lay out one array for each of the expert's nodes. It needs only the nodes asked about."""
+        is_whole = len(layout.nodes) == len(layout.graph.nodes)
+        source = joint_of(self.network).graph
+        alignment = Alignment(source, layout.graph, "the expert's network", is_whole)
+        arrays = [alignment.table(array_of(alignment.node(v)), v) for v in layout.nodes]
+        return np.concatenate(arrays, axis=None)
+
+    def empty_rows(self, layout: TableLayout) -> Floats:
+        """A row that the expert holds impossible has α = 0, and still keeps the expert's numbers."""
+        joint = joint_of(self.network)
+        return self._aligned(layout, partial(joint.assembly.table, joint.theta))
+
+    def pseudo_counts(self, layout: TableLayout, counts: Floats) -> Floats:
+        joint = joint_of(self.network)
+        graph, nothing = joint.graph, no_evidence(joint.graph)
+        margins = None if self.per_row else factor_marginals(joint, nothing)
+
+        def array_of(u: int) -> Floats:
+            array = joint.assembly.table(joint.theta, u)
+            if margins is not None and joint.assembly.owner[u]:
+                array = probabilities(joint, [*graph.parents[u], u], nothing).reshape(array.shape)
+            elif margins is not None:
+                array = joint.factors.factor(margins, u)
+            return array * (self.ess[graph.nodes[u]] if isinstance(self.ess, Mapping) else self.ess)
+
+        return self._aligned(layout, array_of)

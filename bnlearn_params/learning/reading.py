@@ -1,0 +1,172 @@
+"""The one pass over the data: the statistics of complete families, and what is left for EM."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.choosing import log_likelihoods
+from bnlearn_params.engines.counting import count_complete
+from bnlearn_params.engines.expecting import Shard, prepare
+from bnlearn_params.engines.outcomes import EntangledError
+from bnlearn_params.errors import DataError, ImpossibleEvidenceError, advice
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.inference.refusals import named_error
+from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
+from bnlearn_params.model.counts import Tally
+from bnlearn_params.model.estimators import Estimators, Recipe
+
+
+class ImpossibleRowError(DataError, ImpossibleEvidenceError):
+    """A row of training data that the fixed tables, or the zeros of EM's start, rule out."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`tally` has the statistics of every complete family. `settled` leaves out the rows that
+    need inference, whose weight is `part_weight`. `barred` rows are impossible under a constraint."""
+
+    tally: Tally
+    settled: Statistics
+    weight: float
+    part_weight: float = 0.0
+    sources: tuple[str, ...] = ()
+    barred: int = 0
+    first_barred: str = ""
+
+    def __add__(self, other: "Reading") -> "Reading":
+        return Reading(
+            self.tally + other.tally,
+            self.settled + other.settled,
+            self.weight + other.weight,
+            self.part_weight + other.part_weight,
+            tuple(dict.fromkeys(self.sources + other.sources))[:_MOST_SOURCES],
+            self.barred + other.barred,
+            self.first_barred or other.first_barred,
+        )
+
+
+_MOST_SOURCES = 20
+USE_EM = 'Use missing="em" or missing="available".'
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads blocks, here or on a worker. With a `remedy`, a gap is an error that gives it.
+
+    `required` and `constrained` are parameters that are zero just where the result must be: for
+    fixed tables and EM's start, and for constraints.
+    """
+
+    graph: Graph
+    missing: str = "available"
+    remedy: str = ""
+    required: Floats | None = None
+    constrained: Floats | None = None
+
+    def __call__(self, rows: Rows) -> tuple[Reading, Shard]:
+        try:
+            parts = [self._read(regime) for regime in rows.regimes()]
+        except EntangledError as error:
+            remedy = advice('Use missing="available".', "Use --missing available.")
+            raise named_error(self.graph, error, remedy) from None
+        return reduce(operator.add, (x for x, _ in parts)), Shard(chain(*(x for _, x in parts)))
+
+    def summary(self, rows: Rows) -> Reading:
+        return self(rows)[0]
+
+    def _read(self, rows: Rows) -> tuple[Reading, Shard]:
+        if self.required is not None and len(impossible := self._impossible(rows, self.required)):
+            raise ImpossibleRowError(
+                f"The case in {rows.where(impossible[0])} is impossible under the fixed tables or "
+                "the zeros of EM's start. Correct the row, or free those tables."
+            )
+        if self.constrained is None or not len(barred := self._impossible(rows, self.constrained)):
+            return self._counted(rows, self.missing)
+        # A barred row has no completion, so it counts only where it is complete.
+        apart, _ = self._counted(rows.take(barred), "barred")
+        reading, shard = self._counted(
+            rows.take(np.setdiff1d(np.arange(len(rows)), barred)), self.missing
+        )
+        tally = replace(apart.tally, empty_rows=rows.empty_rows)
+        return reading + replace(
+            apart, tally=tally, barred=len(barred), first_barred=rows.where(barred[0])
+        ), shard
+
+    def _impossible(self, rows: Rows, theta: Floats) -> Ints:
+        assembly = assembly_of(self.graph)
+        factors = assembly.factors_but(rows.set_by_hand)
+        log_p, _ = log_likelihoods(assembly.factors, assembly.values(theta), rows, factors)
+        return ((log_p == -np.inf) & (rows.row_weights() > 0)).nonzero()[0]
+
+    def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
+        assembly = assembly_of(self.graph)
+        counts, gaps = count_complete(assembly.factors, rows)
+        has_gaps = gaps.any()
+        if rows.set_by_hand:
+            counts *= assembly.factors.per_cell(assembly.factors_but(rows.set_by_hand))
+        if self.remedy and has_gaps:
+            v = int(gaps.nonzero()[0][0])
+            where = rows.where(int((rows.columns[v] < 0).argmax()))
+            raise DataError(f"In {where}, column {self.graph.name(v)} has a gap. {self.remedy}")
+        settled = observed = assembly.observe(rows, counts)
+        shard = Shard()
+        if missing == "em" and (has_gaps or assembly.needs_passes):
+            counts, shard = prepare(
+                assembly.factors, rows, assembly.factors_but(rows.set_by_hand), counts, gaps
+            )
+            settled = assembly.settled(observed, counts)
+        elif assembly.needs_passes:
+            settled = assembly.settled(observed, counts)
+            shard = Shard() if missing == "barred" else _complete_families(assembly, rows)
+        if rows.absent:
+            gaps[list(rows.absent)] = 0
+        tally = Tally(
+            observed, gaps, len(rows), rows.empty_rows, missing == "em" and bool(has_gaps)
+        )
+        weight = float(len(rows) if rows.weights is None else rows.weights.sum())
+        sources = (rows.origin.file,) if rows.origin and rows.origin.file else ()
+        return Reading(tally, settled, weight, shard.weight, sources), shard
+
+
+def _complete_families(assembly: Assembly, rows: Rows) -> Shard:
+    """Give each node that is fitted in passes the rows that are complete for it."""
+    shard, everyone = Shard(), set(range(len(assembly.graph.nodes)))
+    for v in (
+        m.nodes[0] for m in assembly.models if m.needs_passes and m.nodes[0] not in rows.set_by_hand
+    ):
+        family = np.array([*assembly.graph.parents[v], v])
+        own = rows.take((rows.codes(family).min(axis=0) >= 0).nonzero()[0])
+        factors = assembly.factors_but(everyone - {v})
+        shard += prepare(assembly.factors, own, factors, *count_complete(assembly.factors, own))[1]
+    return shard
+
+
+def require_rows(reading: Reading) -> Reading:
+    if not reading.tally.rows:
+        raise DataError("The data has no rows.")
+    return reading
+
+
+def zeros_of(
+    assembly: Assembly, recipe: Recipe, given: Floats | None, start: Floats | None
+) -> Floats | None:
+    """Return parameters that are zero just where a fit's must be, or None if that is nowhere."""
+    if start is None and not recipe.fixed and not recipe.constraints:
+        return None
+    estimators = Estimators(assembly, recipe, assembly.nothing, given, start)
+    theta = estimators.start(np.random.default_rng(0), False)
+    return theta if (assembly.values(theta).cells == 0).any() else None
+
+
+def reader_for(graph: Graph, recipe: Recipe, given: Floats | None, start: Floats | None) -> Reader:
+    assembly, remedy = assembly_of(graph), USE_EM * (recipe.missing == "error")
+    required = zeros_of(
+        assembly, replace(recipe, constraints=()) if recipe.constraints else recipe, given, start
+    )
+    constrained = zeros_of(assembly, recipe, given, start) if recipe.constraints else None
+    return Reader(graph, recipe.missing, remedy, required, constrained)

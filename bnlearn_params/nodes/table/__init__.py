@@ -1,0 +1,1 @@
+"""Plain tables, all of a network's together in one flat array."""

@@ -1,0 +1,129 @@
+"""The local model of all plain tables at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnlearn_params.arrays import Flags, Floats, Ints
+from bnlearn_params.errors import shown, warn
+from bnlearn_params.graph.alignment import Alignment
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.nodes.local_model import LocalModel, Setup
+from bnlearn_params.nodes.table.checks import checked_tables, flattened
+from bnlearn_params.nodes.table.cpt import table_frame
+from bnlearn_params.nodes.table.estimator import DirichletEstimator
+from bnlearn_params.nodes.table.layout import TableLayout
+from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, TablePrior
+
+
+class TableEstimator(DirichletEstimator):
+    layout: TableLayout
+
+    @cached_property
+    def blind(self) -> Flags:
+        layout = self.layout
+        blind = layout.per_cell(np.add.reduceat(self.setup.available, layout.offsets[:-1]) == 0)
+        return blind if self.is_fixed is None else blind & ~self.is_fixed
+
+    def notes(self, statistics: Floats, theta: Floats) -> list[str]:
+        """Warn where a prior's zero has given way to the data."""
+        if self.alpha is not None and self.fallback is not None and self.setup.start is None:
+            ruled_out = (self.fallback == 0) & (self.beta == 0) & (theta > 0) & (statistics > 0)
+            if (ruled_out & (self.layout.spread(self.layout.row_sums(self.fallback)) > 0)).any():
+                graph, cell = self.layout.graph, int(ruled_out.argmax())
+                v, row = self.layout.locate(
+                    int(self.layout.row_starts.searchsorted(cell, "right")) - 1
+                )
+                state = graph.states(v).labels[(cell - self.layout.part(v).start) % graph.cards[v]]
+                warn(
+                    f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} impossible, "
+                    f"but the data has {statistics[cell]:.3g} such cases, and the data wins. To keep "
+                    "a zero, use constraints.Between(node, state, 0, 0)."
+                )
+        return []
+
+    def log_evidence(self, statistics: Floats) -> float:
+        """Return Σ over rows of log B(n + α) − log B(α)."""
+        from scipy.special import gammaln
+
+        assert self.alpha is not None
+        if (self.alpha[statistics > 0] == 0).any():
+            return -np.inf
+
+        def log_rising(base: Floats, steps: Floats) -> float:
+            seen = steps > 0
+            return float((gammaln(base[seen] + steps[seen]) - gammaln(base[seen])).sum())
+
+        sums = self.layout.row_sums
+        return log_rising(self.alpha, statistics) - log_rising(sums(self.alpha), sums(statistics))
+
+
+class Tables(LocalModel):
+    """θ, the factors and the counts all have the same flat layout."""
+
+    prior_types = (TablePrior,)
+
+    def __init__(self, graph: Graph, nodes: Sequence[int]) -> None:
+        super().__init__(graph, nodes)
+        self.layout = TableLayout(graph, nodes)
+        self.size = self.layout.size
+        self.free_parameters = self.size - len(self.layout.row_widths)
+
+    def estimator(self, setup: Setup) -> TableEstimator:
+        alpha, fallback = self._pseudo_counts(setup) if setup.method != "mle" else (None, None)
+        is_fixed = self.layout.cells_of(setup.fixed) if setup.fixed else None
+        return TableEstimator(self.layout, setup, alpha, fallback, is_fixed)
+
+    def _pseudo_counts(self, setup: Setup) -> tuple[Floats, Floats | None]:
+        """Give each prior all the tables that have it, together."""
+        groups: dict[int, tuple[Any, list[int]]] = {}
+        for v in self.nodes:
+            prior = setup.priors.get(v, DEFAULT_PRIORS.get(setup.method))
+            groups.setdefault(id(prior), (prior, []))[1].append(v)
+        alpha, fallback = np.empty(self.size), None
+        for prior, nodes in groups.values():
+            is_all = len(groups) == 1
+            layout = self.layout if is_all else TableLayout(self.graph, nodes)
+            cells = slice(None) if is_all else self.layout.cells_of(set(nodes))
+            if setup.stored is None:
+                alpha[cells] = prior.pseudo_counts(layout, setup.available[cells])
+            if (empty := prior.empty_rows(layout)) is not None:
+                fallback = np.ones(self.size) if fallback is None else fallback
+                fallback[cells] = empty
+        return alpha if setup.stored is None else setup.stored, fallback
+
+    def read(self, entries: Sequence[Any]) -> Floats:
+        return checked_tables(self.layout, flattened(self.layout, entries, "a table"))
+
+    def parameters(self, theta: Floats, v: int) -> dict[str, Any]:
+        return {"table": self.layout.table(theta, v)}
+
+    def labels(self, v: int) -> pd.Index:
+        return self.graph.product_index([*self.graph.parents[v], v])
+
+    def part(self, v: int) -> slice:
+        return self.layout.part(v)
+
+    def frame(self, theta: Floats, v: int) -> pd.DataFrame:
+        return table_frame(self.graph, v, self.layout.table(theta, v))
+
+    def table(self, theta: Floats, v: int) -> Floats:
+        return self.layout.table(theta, v)
+
+    def counts(self, statistics: Floats, v: int) -> Floats:
+        return self.layout.table(statistics, v)
+
+    def support(self, statistics: Floats, v: int) -> Floats:
+        return statistics[self.part(v)].reshape(-1, self.graph.cards[v]).sum(1)  # type: ignore[no-any-return]
+
+    def by_state(self, v: int, u: int) -> Ints:
+        places = self.layout.table(np.arange(self.size), v)
+        return np.moveaxis(places, [*self.graph.parents[v], v].index(u), 0).reshape(
+            self.graph.cards[u], -1
+        )
+
+    def realigned(self, entry: dict[str, Any], alignment: Alignment, v: int) -> Floats:
+        return alignment.table(entry["table"], v)
