@@ -97,7 +97,7 @@ def frame_table(title: str, frame: pd.DataFrame, most_rows: int = MOST_ROWS) -> 
 
 def structure_table(graph: Graph, title: str) -> str:
     rows = []
-    for v, states in enumerate(graph.declared[:MOST_ROWS]):
+    for v, states in enumerate(graph.declared[: min(MOST_ROWS, graph.width)]):
         values = "continuous" if states is None else listed(states.labels)
         rows.append(row(map(text, [graph.nodes[v], listed(graph.parent_names(v)), values])))
-    return table(title, ["node", "parents", "states"], rows, len(graph.nodes))
+    return table(title, ["node", "parents", "states"], rows, graph.width)

@@ -6,7 +6,7 @@ its other rows, over its own columns only and without repeats.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -43,11 +43,14 @@ class Part(NamedTuple):
 
 
 class Shard(list[Part]):
-    """The rows of one block that need inference."""
+    """The rows of one block that need inference. `families` holds some nodes' own rows."""
+
+    families: Mapping[int, tuple[Codes, Floats]] = {}
 
     def __sizeof__(self) -> int:
         """Tell the spool what keeping this costs, and Dask what moving it would."""
-        return sum(sys.getsizeof(solver) + weights.nbytes for solver, weights in self)
+        kept = sum(array.nbytes for pair in self.families.values() for array in pair)
+        return kept + sum(sys.getsizeof(solver) + weights.nbytes for solver, weights in self)
 
     @property
     def weight(self) -> float:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from bnlearn_params.errors import DataError, StructureError, advice, listed, nearest, shown
 from bnlearn_params.graph.bins import Bins
-from bnlearn_params.graph.kind import Kind, Table
+from bnlearn_params.graph.kind import Input, Kind, NumberInput, Table
 from bnlearn_params.graph.labels import Label, LabelIndex
 from bnlearn_params.graph.states import States
+from bnlearn_params.graph.time import First, Previous
 
 T = TypeVar("T")
 
@@ -21,11 +22,13 @@ class Graph:
     """A directed acyclic graph. `declared[v]` is None until node v's states are known.
 
     `to_bin` holds the nodes whose cuts are still to be learned. A continuous node has no states,
-    and counts as having one wherever a number of states is needed.
+    and counts as having one wherever a number of states is needed. The user's nodes are the first
+    `width`. Any others are those of `graph.time`, and node v has the states of `sources[v]`.
     """
 
     def __init__(self, nodes: Iterable[Label], edges: Iterable[tuple[Label, Label]]) -> None:
         self.nodes, self.edges = tuple(dict.fromkeys(nodes)), tuple(dict.fromkeys(edges))
+        self.width, self.sources = len(self.nodes), list(range(len(self.nodes)))
         self.index = LabelIndex(self.nodes)
         position = {node: v for v, node in enumerate(self.nodes)}
         self.parents: list[list[int]] = [[] for _ in self.nodes]
@@ -43,9 +46,15 @@ class Graph:
     def with_states(self, states: Mapping[int, States]) -> "Graph":
         """Return a copy in which more nodes have states."""
         result = copy.copy(self)
-        result.declared = [states.get(v, old) for v, old in enumerate(self.declared)]
+        result.declared = [
+            states.get(v, old) for v, old in zip(self.sources, self.declared, strict=True)
+        ]
         result.to_bin = {v: bins for v, bins in self.to_bin.items() if v not in states}
         return result
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self.width < len(self.nodes)
 
     def derived(self, build: Callable[["Graph"], T]) -> T:
         """Return `build(self)`, computed once."""
@@ -94,13 +103,21 @@ class Graph:
             )
         return code
 
+    def require_order(self, v: int, user: str) -> None:
+        """Refuse states whose order is only that of the alphabet."""
+        if not self.states(v).is_ordered:
+            raise StructureError(
+                f"{user} needs the states of {self.name(v)} in order, and their order is not "
+                f"declared. {how_to_declare(self.nodes[v])} An ordered categorical does too."
+            )
+
     @cached_property
     def continuous(self) -> frozenset[int]:
         return frozenset(v for v, kind in enumerate(self.kinds) if kind.is_continuous)
 
     @cached_property
     def undeclared(self) -> list[int]:
-        pairs = enumerate(self.declared)
+        pairs = enumerate(self.declared[: self.width])
         return [v for v, states in pairs if states is None and v not in self.continuous]
 
     @cached_property
@@ -199,7 +216,59 @@ class Graph:
         return " -> ".join(self.name(u) for u in reversed(cycle))
 
 
-_DEFINING = "nodes", "edges", "index", "parents", "order", "declared", "to_bin", "kinds"
+_DEFINING = (
+    "nodes",
+    "edges",
+    "index",
+    "parents",
+    "order",
+    "declared",
+    "to_bin",
+    "kinds",
+    "width",
+    "sources",
+)
+
+
+def with_time(step: Graph, edges: Sequence[tuple[Label, Label]]) -> Graph:
+    """Return the graph of all `edges`, given that of the edges within a step."""
+    across = [(parent, child) for parent, child in edges if isinstance(parent, Previous)]
+    lagged, children = {parent.node for parent, _ in across}, {child for _, child in across}
+    inputs, firsts = (
+        [v for v, node in enumerate(step.nodes) if node in x] for x in (lagged, children)
+    )
+    names = [*(Previous(step.nodes[v]) for v in inputs), *(First(step.nodes[v]) for v in firsts)]
+    own = [(parent, First(step.nodes[v])) for v in firsts for parent in step.parent_names(v)]
+    graph = Graph([*step.nodes, *names], [*edges, *own])
+    graph.edges, graph.width, graph.to_bin = tuple(dict.fromkeys(edges)), step.width, step.to_bin
+    graph.sources = [*step.sources, *inputs, *firsts]
+    graph.declared = [step.declared[v] for v in graph.sources]
+    marks = (NumberInput() if v in step.continuous else Input() for v in inputs)
+    graph.kinds = [*step.kinds, *marks, *(step.kinds[v] for v in firsts)]
+    return graph
+
+
+def first_step(graph: Graph) -> Graph:
+    """Return the user's nodes with the edges that lie within a step."""
+    if not graph.is_dynamic:
+        return graph
+    step = Graph(
+        graph.nodes[: graph.width], (e for e in graph.edges if not isinstance(e[0], Previous))
+    )
+    step.declared, step.kinds, step.to_bin = (
+        graph.declared[: graph.width],
+        graph.kinds[: graph.width],
+        graph.to_bin,
+    )
+    return step
+
+
+def require_static(graph: Graph) -> None:
+    if graph.is_dynamic:
+        raise StructureError(
+            "This needs a network with no edges across time. Use network.initial for the first step, "
+            "or unroll(network, steps), or predict from Sequences."
+        )
 
 
 def topological_order(parents: Sequence[Sequence[int]], waiting: list[int]) -> list[int]:

@@ -19,3 +19,13 @@ class Kind:
 @dataclass(frozen=True)
 class Table(Kind):
     """A free distribution over the node's states for each configuration of its parents."""
+
+
+@dataclass(frozen=True)
+class Input(Kind):
+    """A node one step earlier."""
+
+
+@dataclass(frozen=True)
+class NumberInput(Input):
+    is_continuous = True

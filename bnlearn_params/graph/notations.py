@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bnlearn_params.errors import StructureError, shown
 from bnlearn_params.graph.labels import Label, plain
 from bnlearn_params.graph.states import States, checked_labels, has_own_order
+from bnlearn_params.graph.time import Previous, as_parent, source_of
 
 _MODEL_STRING = re.compile(r"(?:\s*\[[^\[\]|]+(?:\|[^\[\]|]+)?\])+\s*")
 
@@ -56,9 +57,11 @@ def _from_model_string(text: str) -> WrittenGraph:
         if child in families:
             raise StructureError(f"The model string gives the node {shown(child)} twice.")
         families[child] = [parent.strip() for parent in parents.split(":")] if bar else []
-    edges: list[tuple[Label, Label]] = [(p, v) for v, ps in families.items() for p in ps]
+    edges: list[tuple[Label, Label]] = [
+        (as_parent(p, families, families), v) for v, ps in families.items() for p in ps
+    ]
     for parent, node in edges:
-        if parent not in families:
+        if source_of(parent) not in families:
             raise StructureError(
                 f"The model string names {shown(parent)} as a parent of {shown(node)} but has no "
                 f"term [{parent}] for it. Parents are separated by colons, as in '[C|A:B]'."
@@ -67,6 +70,8 @@ def _from_model_string(text: str) -> WrittenGraph:
 
 
 def _from_networkx(graph: Any) -> WrittenGraph:
+    if hasattr(graph, "get_inter_edges"):
+        return _from_two_slices(graph)
     if not graph.is_directed():
         raise StructureError("The graph is undirected; a Bayesian network needs a DiGraph.")
     if undirected := list(getattr(graph, "undirected_edges", ())):
@@ -84,3 +89,9 @@ def _from_networkx(graph: Any) -> WrittenGraph:
                 parents[cpd.variable] = cpd.variables[1:]
     edges = [(plain(p), plain(node)) for node in parents for p in parents[node]]
     return WrittenGraph([plain(node) for node in parents], edges, states, {})
+
+
+def _from_two_slices(graph: Any) -> WrittenGraph:
+    """Read pgmpy's DynamicBayesianNetwork, whose nodes are (name, 0 or 1)."""
+    edges = [(u[0] if u[1] == v[1] else Previous(u[0]), v[0]) for u, v in graph.edges]
+    return WrittenGraph([node[0] for node in graph.nodes], edges, {}, {})

@@ -6,11 +6,12 @@ from typing import Any
 
 from bnlearn_params.errors import StructureError, shown
 from bnlearn_params.graph.bins import Bins, binned_states
-from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.graph import Graph, first_step, with_time
 from bnlearn_params.graph.kind import Kind
 from bnlearn_params.graph.labels import Label, plain
 from bnlearn_params.graph.notations import WrittenGraph, read_graph
 from bnlearn_params.graph.states import States, check_labels, checked_labels
+from bnlearn_params.graph.time import Previous, source_of
 
 
 class Structure:
@@ -20,7 +21,8 @@ class Structure:
     such as "[A][B|A]", or a `Structure` or `Network` to add to. Parents keep the order given.
     `nodes` adds nodes and comes first in the node order. `states` maps some or all nodes to their
     states or to `Bins`; fitting takes the rest from the data. `kinds` maps nodes to their kinds;
-    the others are tables.
+    the others are tables. A parent `previous(node)`, or "node(t-1)" in a model string, is that node
+    one step earlier.
     """
 
     def __init__(
@@ -39,11 +41,15 @@ class Structure:
         if not isinstance(kinds, Mapping | None):
             raise StructureError("kinds maps each node to its kind, such as kinds.Gaussian().")
         names = list(chain(map(plain, nodes), written.nodes, *written.edges))
+        across = [edge for edge in written.edges if Previous in map(type, edge)]
+        for edge in (edge for edge in across if isinstance(edge[1], Previous)):
+            raise StructureError(f"previous(node) can only be a parent, unlike in {shown(edge)}.")
+        names = list(map(source_of, names)) if across else names
         names = names or list(map(plain, chain(states or (), kinds or ())))
         check_labels(names, "A node's name")
         if not names:
             raise StructureError("The structure has no nodes; give edges or nodes=[...].")
-        self._graph = graph = Graph(names, written.edges)
+        graph = Graph(names, (e for e in written.edges if not isinstance(e[0], Previous)))
         for node, kind in chain(written.kinds.items(), (kinds or {}).items()):
             graph.kinds[graph.position(node)] = _checked_kind(node, kind)
         for node, labels in written.states.items():
@@ -51,11 +57,12 @@ class Structure:
                 _declare(graph, node, labels)
         for node, given in (states or {}).items():
             _declare(graph, node, given)
-        _check_parents(graph)
+        self._graph = with_time(graph, written.edges) if across else graph
+        _check_parents(self._graph)
 
     @property
     def nodes(self) -> tuple[Label, ...]:
-        return self._graph.nodes
+        return self._graph.nodes[: self._graph.width]
 
     @property
     def edges(self) -> tuple[tuple[Label, Label], ...]:
@@ -114,11 +121,11 @@ def _written(source: Any) -> WrittenGraph:
     source = getattr(source, "structure", source)
     if not isinstance(source, Structure):
         return read_graph(source)
-    graph = graph_of(source)
+    edges, graph = source.edges, first_step(graph_of(source))
     known = (graph.to_bin.get(v, states) for v, states in enumerate(graph.declared))
     states = {node: x for node, x in zip(graph.nodes, known, strict=True) if x is not None}
     kinds = dict(zip(graph.nodes, graph.kinds, strict=True))
-    return WrittenGraph(list(graph.nodes), list(graph.edges), states, kinds)
+    return WrittenGraph(list(graph.nodes), list(edges), states, kinds)
 
 
 def _checked_kind(node: Label, kind: Any) -> Kind:

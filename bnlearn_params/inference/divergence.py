@@ -3,6 +3,8 @@
 import functools
 import math
 
+import numpy as np
+
 from bnlearn_params.arrays import Floats, logarithm
 from bnlearn_params.engines.outcomes import Expectation
 from bnlearn_params.errors import StructureError
@@ -33,7 +35,7 @@ def _continuous_term(
     theirs = model.read(
         [model.realigned(q.assembly.entry(q.theta, alignment.node(v)), alignment, v)]
     )
-    statistics = expectation.summaries[v]
+    statistics = model.expect(np.empty(0), expectation.summaries[v], theta)
     return model.log_likelihood(statistics, theta) - model.log_likelihood(statistics, theirs)
 
 

@@ -14,7 +14,7 @@ from bnlearn_params.data.cells import is_gap
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED
 from bnlearn_params.errors import DataError, ImpossibleEvidenceError, real_number, shown
-from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.labels import as_number
 from bnlearn_params.model.assembly import assembly_of
 
@@ -56,6 +56,7 @@ def no_evidence(graph: Graph) -> Evidence:
 
 
 def _blank(graph: Graph) -> tuple[Codes, Ints]:
+    require_static(graph)
     variables = len(assembly_of(graph).factors)
     return np.full((len(graph.nodes), 1), GAP, graph.code_type), np.zeros(variables, np.int64)
 

@@ -30,7 +30,7 @@ from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.draws import PosteriorDraws, sample_of
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.nodes.table.dirichlet import beta_interval
-from bnlearn_params.nodes.table.model import TableEstimator
+from bnlearn_params.nodes.table.estimator import TableEstimator
 
 _COLUMNS = pd.Index(["probability", "std", "lower", "upper"])
 _DRAWS = 1000

@@ -66,6 +66,10 @@ class _Sampler:
                 into.reals[v][slice(*span)] = values
 
 
+def sampled_rows(joint: Joint, count: int, seed: Seed) -> Rows:
+    return _Sampler(joint, None, seed).draw(0, count)
+
+
 def _categories(graph: Graph) -> Callable[[int], pd.CategoricalDtype]:
     return functools.cache(lambda v: pd.CategoricalDtype(graph.pandas_index(v).rename(None)))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from bnlearn_params import settings
@@ -14,7 +15,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.learning.em import Problem, run_em
 from bnlearn_params.learning.expert import Expert
 from bnlearn_params.learning.options import EMOptions
-from bnlearn_params.learning.reading import Reading, reader_for, require_rows
+from bnlearn_params.learning.reading import Reading, reader_for, require_rows, review
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.counts import Tally
 from bnlearn_params.model.estimators import Estimators, Recipe
@@ -56,7 +57,10 @@ def fit_blocks(
     problem = Problem(estimators, shards, settled, reading.part_weight)
     point, course = run_em(problem, options, start, progress)
     assert point.source is not None
-    return _fit(estimators, recipe, reading, basis, point.source, point.theta, course)
+    statistics, assembly = point.source, estimators.assembly
+    if recipe.method != "mle" and any(model.reviews for model in assembly.models):
+        statistics += shards.total(partial(review, assembly, point.theta))
+    return _fit(estimators, recipe, reading, basis, statistics, point.theta, course)
 
 
 def fit_tally(graph: Graph, recipe: Recipe, tally: Tally, basis: Basis) -> Fit:

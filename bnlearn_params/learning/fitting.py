@@ -18,6 +18,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.learning.estimating import Basis, fit_blocks, fit_tally
+from bnlearn_params.learning.identifiability import warn_if_unidentified
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.reading import Reader
 from bnlearn_params.learning.recipes import intake_for, read_options, read_prior, read_recipe
@@ -25,6 +26,7 @@ from bnlearn_params.model.assembly import assembly_of
 from bnlearn_params.model.counts import Counts, Tally, counts_of, tally_of
 from bnlearn_params.model.estimators import Estimators, Priors, Recipe, priors_by_node
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.model.network import joint_of
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical
 from bnlearn_params.threads import using_threads
 
@@ -103,6 +105,8 @@ def fit(
         else:
             graph, blocks = learning_blocks(graph, data, intake_for(recipe, weights, progress))
             result = fit_blocks(graph, recipe, blocks, basis, options, progress)
+            if recipe.hidden and not (options.start and (joint_of(options.start).theta == 0).any()):
+                warn_if_unidentified(result)
     return _fitted(result, heard)
 
 

@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.arrays import Codes, Floats, Ints
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.choosing import log_likelihoods
 from bnlearn_params.engines.counting import count_complete
-from bnlearn_params.engines.expecting import Shard, prepare
+from bnlearn_params.engines.expecting import Shard, distinct_rows, prepare
 from bnlearn_params.engines.outcomes import EntangledError
 from bnlearn_params.errors import DataError, ImpossibleEvidenceError, advice
 from bnlearn_params.graph.graph import Graph
@@ -74,7 +74,9 @@ class Reader:
         except EntangledError as error:
             remedy = advice('Use missing="available".', "Use --missing available.")
             raise named_error(self.graph, error, remedy) from None
-        return reduce(operator.add, (x for x, _ in parts)), Shard(chain(*(x for _, x in parts)))
+        shard = Shard(chain(*(x for _, x in parts)))
+        shard.families = reviewed_families(assembly_of(self.graph), rows)
+        return reduce(operator.add, (x for x, _ in parts)), shard
 
     def summary(self, rows: Rows) -> Reading:
         return self(rows)[0]
@@ -144,6 +146,23 @@ def _complete_families(assembly: Assembly, rows: Rows) -> Shard:
         factors = assembly.factors_but(everyone - {v})
         shard += prepare(assembly.factors, own, factors, *count_complete(assembly.factors, own))[1]
     return shard
+
+
+def reviewed_families(assembly: Assembly, rows: Rows) -> dict[int, tuple[Codes, Floats]]:
+    found = {}
+    for v in (model.nodes[0] for model in assembly.models if model.reviews):
+        counted = (rows.columns[v] >= 0) & ~rows.interventions.get(v, np.False_)
+        codes = rows.codes(np.array([*assembly.graph.parents[v], v]))
+        found[v] = distinct_rows(codes, rows.row_weights() * counted)
+    return found
+
+
+def review(assembly: Assembly, theta: Floats, shard: Shard) -> Statistics:
+    parts = list(assembly.nothing)
+    for v, (codes, weights) in shard.families.items():
+        model, own = assembly.local(theta, v)
+        parts[assembly.owner[v]] = model.review(codes, weights, own)
+    return Statistics(parts)
 
 
 def require_rows(reading: Reading) -> Reading:

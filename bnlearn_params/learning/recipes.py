@@ -13,6 +13,7 @@ from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.model.estimators import Priors, Recipe
 from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.nodes.local_model import Prior
+from bnlearn_params.nodes.table.constraints import read_constraints
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
 
 
@@ -62,7 +63,9 @@ def read_recipe(
     if kept and not isinstance(source, Network):
         raise BayesNetError("fixed needs tables to keep: pass a Network as the structure.")
     marks = _read_interventions(graph, interventions, unobserved)
-    recipe = Recipe(method, prior, missing, unobserved, kept, tuple(constraints), marks)
+    recipe = Recipe(
+        method, prior, missing, unobserved, kept, read_constraints(graph, constraints, kept), marks
+    )
     return graph, recipe, Basis(joint_of(source).theta if kept else None)
 
 

@@ -1,5 +1,6 @@
 """A graph's local models, assembled into one array of parameters and one factor graph."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
@@ -14,7 +15,8 @@ from bnlearn_params.engines.outcomes import Expectation
 from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.kind import Table
+from bnlearn_params.graph.kind import Input, Table
+from bnlearn_params.nodes.lagged import InputModel
 from bnlearn_params.nodes.local_model import LocalModel
 from bnlearn_params.nodes.table.layout import check_table_size
 from bnlearn_params.nodes.table.model import Tables
@@ -41,7 +43,7 @@ class Assembly:
         plain = [v for v, kind in enumerate(graph.kinds) if type(kind) is Table]
         self.tables = Tables(graph, plain)
         others = [
-            kind.local_model(graph, v)
+            InputModel(graph, [v]) if isinstance(kind, Input) else kind.local_model(graph, v)
             for v, kind in enumerate(graph.kinds)
             if type(kind) is not Table
         ]
@@ -91,6 +93,11 @@ class Assembly:
         """Return where node v's parameters lie in θ."""
         start, own = self.parts[self.owner[v]].start, self.models[self.owner[v]].part(v)
         return slice(start + own.start, start + own.stop)
+
+    def free_parameters(self, v: int) -> int:
+        if self.owner[v]:
+            return self.models[self.owner[v]].free_parameters
+        return math.prod(self.graph.shape(self.graph.parents[v])) * (self.graph.cards[v] - 1)
 
     def factors_but(self, nodes: Iterable[int]) -> Flags:
         """Mark every factor except those of some nodes."""

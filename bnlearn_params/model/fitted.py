@@ -12,6 +12,7 @@ from bnlearn_params.model.counts import Counts, Tally, counts_of
 from bnlearn_params.model.estimators import Estimators, Priors, Recipe
 from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import Course, FitReport
+from bnlearn_params.nodes.table.cpt import CPT
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
 from bnlearn_params.nodes.views import Posterior
 
@@ -103,11 +104,12 @@ class FittedNetwork(Network):
     def report(self) -> FitReport:
         return FitReport(self._joint.graph, self._fit.tally, self._fit.course)
 
-    def _counts_of(self, v: int) -> Floats | None:
-        assembly = self._joint.assembly
-        if v in self._fit.recipe.fixed or assembly.owner[v]:
-            return None
-        return assembly.tables.counts(self._fit.tally.statistics[0], v)
+    def cpt(self, node: Label) -> CPT:
+        """Return P(node | parents) as a full table, which shows the cases behind its rows."""
+        graph, assembly, table = self._joint.graph, self._joint.assembly, super().cpt(node)
+        if (v := graph.position(node)) in self._fit.recipe.fixed or assembly.owner[v]:
+            return table
+        return CPT(graph, v, table.values, assembly.tables.counts(self._fit.tally.statistics[0], v))
 
     def posterior(self, node: Label) -> Any:
         """Return the posterior of a node's parameters: a `Dirichlet` for a table with no

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from bnlearn_params import markup
-from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import BayesNetError
+from bnlearn_params.errors import BayesNetError, StructureError, shown
+from bnlearn_params.graph.graph import first_step
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import Structure, graph_of, structure_of
+from bnlearn_params.graph.time import First
 from bnlearn_params.model.assembly import Joint, assembly_of
 from bnlearn_params.nodes.table.checks import by_position
 from bnlearn_params.nodes.table.cpt import CPT
@@ -21,12 +22,36 @@ class Network:
 
     `structure` must declare every discrete node's states. `tables` maps each node to an array
     whose axes are its parents in order, then the node; rows within 0.01 of summing to 1 are
-    rescaled. A node of another kind has the dict of its parameters instead.
+    rescaled. A node of another kind has the dict of its parameters instead. A node with a
+    `previous` parent also has an entry in `initial`, for the first step.
     """
 
-    def __init__(self, structure: Any, tables: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, structure: Any, tables: Mapping[Any, Any], *, initial: Mapping[Any, Any] | None = None
+    ) -> None:
         graph = graph_of(structure)
-        self._joint = Joint(graph, assembly_of(graph).read(by_position(graph, tables, "a table")))
+        entries = by_position(graph, tables, "a table", range(graph.width))
+        firsts = [graph.sources[v] for v, node in enumerate(graph.nodes) if isinstance(node, First)]
+        for node in (node for node in initial or () if graph.position(node) not in firsts):
+            raise StructureError(
+                f"{shown(node)} has no previous parent, so it takes no initial entry."
+            )
+        entries += [None] * (len(graph.nodes) - graph.width - len(firsts))
+        entries += by_position(graph, initial or {}, "its first step in initial=", firsts)
+        self._joint = Joint(graph, assembly_of(graph).read(entries))
+
+    @property
+    def initial(self) -> "Network":
+        """The plain network of the first step."""
+        graph, theta = self._joint.graph, self._joint.theta
+        if not graph.is_dynamic:
+            return self
+        step = graph.derived(first_step)
+        owners = (
+            graph.index.exact_matches(First(node)) or [v] for v, node in enumerate(step.nodes)
+        )
+        entries = [self._joint.assembly.entry(theta, v) for [v] in owners]
+        return network_of(Joint(step, assembly_of(step).read(entries)))
 
     @property
     def structure(self) -> Structure:
@@ -46,10 +71,7 @@ class Network:
     def cpt(self, node: Label) -> CPT:
         """Return P(node | parents) as a full table, for any node whose family is discrete."""
         joint, v = self._joint, self._joint.graph.position(node)
-        return CPT(joint.graph, v, joint.assembly.table(joint.theta, v), self._counts_of(v))
-
-    def _counts_of(self, v: int) -> Floats | None:
-        return None
+        return CPT(joint.graph, v, joint.assembly.table(joint.theta, v))
 
     def cpd(self, node: Label) -> CPD:
         """Return the node's distribution given its parents, in the parameters of its kind."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.arrays import Codes, Floats, Ints
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import Density
 from bnlearn_params.errors import BayesNetError, DataError, StructureError, as_floats, listed, shown
@@ -119,6 +119,10 @@ class Estimator(ABC):
         draws = self.draws(statistics, theta, np.random.default_rng(0), _SUMMARY_DRAWS)
         return Marginals(draws.mean(0), draws.std(0), partial(np.quantile, draws, axis=0))
 
+    def predictive(self, statistics: Any, rows: Rows) -> tuple[Floats, Floats]:
+        """Return, for a continuous node given its parents, the scale and freedom of Student's t."""
+        raise NotImplementedError
+
     def log_evidence(self, statistics: Any) -> float | None:
         """Return log P(data), if it has a closed form."""
         return None
@@ -165,6 +169,8 @@ class LocalModel(ABC):
     auxiliary: Sequence[int] = ()
     density: Density | None = None
     needs_passes = False
+    reviews = False
+    """Whether it wants to `review` the rows once EM has ended."""
 
     def __init__(self, graph: Graph, nodes: Sequence[int]) -> None:
         self.graph, self.nodes = graph, list(nodes)
@@ -206,6 +212,10 @@ class LocalModel(ABC):
     ) -> Any:
         """Do as `expect` does for drawn completions, drawing whatever they still leave hidden."""
         return self.expect(counts, summary, theta)
+
+    def review(self, codes: Codes, weights: Floats, theta: Floats) -> Any:
+        """Return more statistics at the final θ, from the rows of its family that have the node."""
+        raise NotImplementedError
 
     def log_likelihood(self, statistics: Any, theta: Floats) -> float:
         return weighted_logs(statistics, self.factors(theta))

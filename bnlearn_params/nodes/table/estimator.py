@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats
+from bnlearn_params.errors import shown, warn
 from bnlearn_params.nodes.local_model import Estimator, Setup, weighted_logs
-from bnlearn_params.nodes.table.layout import RowLayout
+from bnlearn_params.nodes.table.layout import RowLayout, TableLayout
 
 
 class DirichletEstimator(Estimator):
@@ -127,3 +128,45 @@ class DirichletEstimator(Estimator):
 
     def draw(self, statistics: Floats, theta: Floats, random: np.random.Generator) -> Floats:
         return self.draws(statistics, theta, random, 1)[0]  # type: ignore[no-any-return]
+
+
+class TableEstimator(DirichletEstimator):
+    layout: TableLayout
+
+    @cached_property
+    def blind(self) -> Flags:
+        layout = self.layout
+        blind = layout.per_cell(np.add.reduceat(self.setup.available, layout.offsets[:-1]) == 0)
+        return blind if self.is_fixed is None else blind & ~self.is_fixed
+
+    def notes(self, statistics: Floats, theta: Floats) -> list[str]:
+        """Warn where a prior's zero has given way to the data."""
+        if self.alpha is not None and self.fallback is not None and self.setup.start is None:
+            ruled_out = (self.fallback == 0) & (self.beta == 0) & (theta > 0) & (statistics > 0)
+            if (ruled_out & (self.layout.spread(self.layout.row_sums(self.fallback)) > 0)).any():
+                graph, cell = self.layout.graph, int(ruled_out.argmax())
+                v, row = self.layout.locate(
+                    int(self.layout.row_starts.searchsorted(cell, "right")) - 1
+                )
+                state = graph.states(v).labels[(cell - self.layout.part(v).start) % graph.cards[v]]
+                warn(
+                    f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} impossible, "
+                    f"but the data has {statistics[cell]:.3g} such cases, and the data wins. To keep "
+                    "a zero, use constraints.Between(node, state, 0, 0)."
+                )
+        return []
+
+    def log_evidence(self, statistics: Floats) -> float:
+        """Return Σ over rows of log B(n + α) − log B(α)."""
+        from scipy.special import gammaln
+
+        assert self.alpha is not None
+        if (self.alpha[statistics > 0] == 0).any():
+            return -np.inf
+
+        def log_rising(base: Floats, steps: Floats) -> float:
+            seen = steps > 0
+            return float((gammaln(base[seen] + steps[seen]) - gammaln(base[seen])).sum())
+
+        sums = self.layout.row_sums
+        return log_rising(self.alpha, statistics) - log_rising(sums(self.alpha), sums(statistics))

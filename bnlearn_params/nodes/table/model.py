@@ -1,64 +1,21 @@
 """The local model of all plain tables at once."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Flags, Floats, Ints
-from bnlearn_params.errors import shown, warn
+from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.local_model import LocalModel, Setup
 from bnlearn_params.nodes.table.checks import checked_tables, flattened
+from bnlearn_params.nodes.table.constrained import ConstrainedEstimator
 from bnlearn_params.nodes.table.cpt import table_frame
-from bnlearn_params.nodes.table.estimator import DirichletEstimator
+from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, TablePrior
-
-
-class TableEstimator(DirichletEstimator):
-    layout: TableLayout
-
-    @cached_property
-    def blind(self) -> Flags:
-        layout = self.layout
-        blind = layout.per_cell(np.add.reduceat(self.setup.available, layout.offsets[:-1]) == 0)
-        return blind if self.is_fixed is None else blind & ~self.is_fixed
-
-    def notes(self, statistics: Floats, theta: Floats) -> list[str]:
-        """Warn where a prior's zero has given way to the data."""
-        if self.alpha is not None and self.fallback is not None and self.setup.start is None:
-            ruled_out = (self.fallback == 0) & (self.beta == 0) & (theta > 0) & (statistics > 0)
-            if (ruled_out & (self.layout.spread(self.layout.row_sums(self.fallback)) > 0)).any():
-                graph, cell = self.layout.graph, int(ruled_out.argmax())
-                v, row = self.layout.locate(
-                    int(self.layout.row_starts.searchsorted(cell, "right")) - 1
-                )
-                state = graph.states(v).labels[(cell - self.layout.part(v).start) % graph.cards[v]]
-                warn(
-                    f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} impossible, "
-                    f"but the data has {statistics[cell]:.3g} such cases, and the data wins. To keep "
-                    "a zero, use constraints.Between(node, state, 0, 0)."
-                )
-        return []
-
-    def log_evidence(self, statistics: Floats) -> float:
-        """Return Σ over rows of log B(n + α) − log B(α)."""
-        from scipy.special import gammaln
-
-        assert self.alpha is not None
-        if (self.alpha[statistics > 0] == 0).any():
-            return -np.inf
-
-        def log_rising(base: Floats, steps: Floats) -> float:
-            seen = steps > 0
-            return float((gammaln(base[seen] + steps[seen]) - gammaln(base[seen])).sum())
-
-        sums = self.layout.row_sums
-        return log_rising(self.alpha, statistics) - log_rising(sums(self.alpha), sums(statistics))
 
 
 class Tables(LocalModel):
@@ -75,7 +32,8 @@ class Tables(LocalModel):
     def estimator(self, setup: Setup) -> TableEstimator:
         alpha, fallback = self._pseudo_counts(setup) if setup.method != "mle" else (None, None)
         is_fixed = self.layout.cells_of(setup.fixed) if setup.fixed else None
-        return TableEstimator(self.layout, setup, alpha, fallback, is_fixed)
+        kind = ConstrainedEstimator if setup.constraints else TableEstimator
+        return kind(self.layout, setup, alpha, fallback, is_fixed)
 
     def _pseudo_counts(self, setup: Setup) -> tuple[Floats, Floats | None]:
         """Give each prior all the tables that have it, together."""

@@ -1,0 +1,111 @@
+"""Intervals for the value of a continuous node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnlearn_params.arrays import Flags, Floats, spans
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.chance import generator
+from bnlearn_params.engines.outcomes import Mixtures
+from bnlearn_params.errors import StructureError, tail_probability
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.mixtures import mean_and_variance, quantiles
+from bnlearn_params.inference.prediction import (
+    Model,
+    Scoring,
+    batch_mixtures,
+    for_target,
+    joints_of,
+    over_blocks,
+)
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+
+_DRAWS = 200
+_DRAWN_ROWS = 2000
+COLUMNS = ["mean", "std", "lower", "upper"]
+
+
+def mixture_interval(mixture: Mixtures, rows: int, tail: float) -> Floats:
+    """Return the `COLUMNS`, with the axes (row, column)."""
+    mean, variance = mean_and_variance(mixture, rows)
+    return np.column_stack(
+        [mean, np.sqrt(variance), *(quantiles(mixture, rows, p) for p in (tail, 1 - tail))]
+    )
+
+
+def _over_joints(
+    joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring, tail: float
+) -> Floats:
+    result = np.empty((len(rows), len(COLUMNS)))
+    for start, stop in spans(len(rows), _DRAWN_ROWS * _DRAWS // len(joints)):
+        for span, mixtures in batch_mixtures(joints, rows.take(slice(start, stop)), v, scoring):
+            pooled = Mixtures(*map(np.concatenate, zip(*mixtures, strict=True)))
+            result[start:stop][span] = mixture_interval(pooled, span.stop - span.start, tail)
+    return result
+
+
+def _is_a_regression(graph: Graph, rows: Rows, v: int) -> Flags:
+    """Mark the rows that have all of v's parents, and nothing that depends on v."""
+    below, result = {v}, np.ones(len(rows), dtype=np.bool_)
+    for u in graph.order:
+        if below.intersection(graph.parents[u]):
+            below.add(u)
+            result &= (rows.columns[u] < 0) & (u not in rows.likelihoods)
+    for u in graph.parents[v]:
+        result &= rows.columns[u] >= 0
+    return result
+
+
+def _with_doubt(fit: Fit, rows: Rows, v: int, tail: float, result: Floats) -> None:
+    """Widen the intervals of a fit's own parameters by the doubt about those."""
+    from scipy.special import stdtrit
+
+    graph, k = fit.joint.graph, fit.joint.assembly.owner[v]
+    is_exact = _is_a_regression(graph, rows, v) & (v not in fit.recipe.fixed)
+    if len(exact := is_exact.nonzero()[0]):
+        scale, freedom = fit.estimators.each[k].predictive(
+            fit.tally.statistics[k], rows.take(exact)
+        )
+        reach, mean = scale * stdtrit(freedom, 1 - tail), result[exact, 0]
+        std = np.where(
+            freedom > 2, scale * np.sqrt(freedom / np.maximum(freedom - 2, 1e-300)), np.inf
+        )
+        result[exact, 1:] = np.column_stack([std, mean - reach, mean + reach])
+    if len(rest := (~is_exact).nonzero()[0]):
+        thetas = fit.estimators.draws(fit.tally.statistics, fit.joint.theta, generator(0), _DRAWS)
+        drawn = _over_joints(
+            [Joint(graph, theta) for theta in thetas], rows.take(rest), v, Scoring(), tail
+        )
+        result[rest, 1] = drawn[:, 1]
+        result[rest, 2:] = drawn[:, 2:] - drawn[:, :1] + result[rest, :1]
+
+
+def block_intervals(
+    model: Model, rows: Rows, v: int, scoring: Scoring, tail: float
+) -> pd.DataFrame:
+    result = _over_joints(joints_of(model), rows, v, scoring, tail)
+    if isinstance(model, FittedNetwork) and fit_of(model).recipe.method == "bayes":
+        _with_doubt(fit_of(model), rows, v, tail, result)
+    scoring.impossible.add(rows, np.isnan(result[:, 0]))
+    return pd.DataFrame(result, rows.index, COLUMNS)
+
+
+def predict_interval(
+    network: Model, data: Any, target: Label, *, level: float = 0.95, unknown: str = "error"
+) -> pd.DataFrame:
+    """Return, for each row, a continuous target's `mean`, `std`, and central `lower` and `upper`.
+
+    For a Bayes fit, or for draws, the spread includes the doubt about the parameters. That is
+    exactly Student's t where a row has the target's parents and none of its descendants.
+    """
+    graph, tail = joints_of(network)[0].graph, tail_probability(level)
+    if (v := graph.position(target)) not in graph.continuous:
+        raise StructureError(
+            f"{graph.name(v)} is discrete. Use predict_proba, or credible_interval."
+        )
+    return over_blocks(for_target(block_intervals, network, v, tail), graph, data, v, unknown)

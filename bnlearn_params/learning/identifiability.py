@@ -1,0 +1,100 @@
+"""Whether data of any size could determine the parameters around hidden nodes."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from bnlearn_params.arrays import GAP, Floats
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.choosing import solvers_for
+from bnlearn_params.engines.solver import Task
+from bnlearn_params.errors import TooLargeError, listed, warn
+from bnlearn_params.inference.sampling import sampled_rows
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.estimators import Estimators, Recipe
+from bnlearn_params.model.fitted import Fit
+
+_MOST_PARAMETERS = 120
+_ROWS_A_PARAMETER = 20
+_STEP = 1e-4
+_LEAST_SINGULAR_VALUE = 1e-7
+
+
+def _test_rows(
+    joint: Joint, hidden: Collection[int], count: int, random: np.random.Generator
+) -> Rows:
+    """Return rows with states drawn evenly, so that every row of every table is met."""
+    graph, rows = joint.graph, sampled_rows(joint, count, random)
+    rows.columns = codes = (
+        random.random((len(graph.nodes), count)) * np.array(graph.cards)[:, None]
+    ).astype(graph.code_type)
+    codes[list(hidden)] = GAP
+    rows.reals |= {v: np.full(count, np.nan) for v in graph.continuous.intersection(hidden)}
+    return rows
+
+
+def _rank(estimators: Estimators, recipe: Recipe, family: list[int], free: int) -> int:
+    """Return the rank of the Jacobian of log P(observed row), at random parameters."""
+    assembly, random = estimators.assembly, np.random.default_rng(0)
+    point = estimators.to_free(
+        (estimators.start(random, True) + estimators.start(random, True)) / 2
+    )
+    rows = _test_rows(
+        Joint(assembly.graph, estimators.from_free(point)),
+        recipe.hidden,
+        _ROWS_A_PARAMETER * free + 50,
+        random,
+    )
+    task = Task(
+        assembly.factors_but(set(range(len(assembly.graph.nodes))).difference(family)),
+        passes=2 * free,
+    )
+    solvers = [solver for _, solver in solvers_for(assembly.factors, rows, lambda roles: task)]
+
+    def logs(moved: Floats) -> Floats:
+        values = assembly.values(estimators.from_free(moved))
+        return np.concatenate([solver.answers(values).log_p for solver in solvers])
+
+    is_moved = np.zeros(assembly.size)
+    for v in family:
+        is_moved[assembly.part(v)] = 1
+    steps = (
+        _STEP
+        * is_moved
+        * random.standard_normal((free + 2, assembly.size))
+        / math.sqrt(is_moved.sum())
+    )
+    with np.errstate(invalid="ignore"):
+        slopes = np.nan_to_num([logs(point + step) - logs(point - step) for step in steps])
+    values = np.linalg.svd(slopes, compute_uv=False)
+    return int((values > _LEAST_SINGULAR_VALUE * values[0]).sum())
+
+
+def warn_if_unidentified(fit: Fit) -> None:
+    """Compare the free parameters of the hidden nodes' families with what the data can tell."""
+    graph, assembly, recipe = fit.joint.graph, fit.joint.assembly, fit.recipe
+    hidden = set(recipe.hidden)
+    family = [v for v, parents in enumerate(graph.parents) if hidden.intersection([*parents, v])]
+    learned = [v for v in family if v not in recipe.fixed]
+    free = sum(assembly.free_parameters(v) for v in learned)
+    if not free or recipe.constraints:
+        return
+    observed = {u for v in family for u in (*graph.parents[v], v)} - hidden
+    known: float = math.inf if observed & graph.continuous else math.prod(graph.shape(observed)) - 1
+    if free <= min(_MOST_PARAMETERS, known):
+        plain = replace(recipe, method="mle", prior=None)
+        with suppress(TooLargeError):
+            known = _rank(
+                Estimators(assembly, plain, fit.available, fit.joint.theta), recipe, family, free
+            )
+    # The origin and the unit of a hidden number are a matter of convention.
+    if known < free - 2 * len(graph.continuous.intersection(hidden, learned)):
+        warn(
+            f"The data cannot identify the parameters around the hidden {listed(graph.nodes[v] for v in recipe.hidden)}: "
+            f"there are {free:,}, and no amount of data determines more than {known:,}. Answers about "
+            "hidden nodes then rest on the prior and on EM's start. Give them fewer states or more "
+            "observed children, or fix a table."
+        )

@@ -1,0 +1,38 @@
+"""The mean and spread of each continuous column, which free a default prior from units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.moments import Moments, of_columns, of_points
+
+
+def column_moments(rows: Rows, nodes: Sequence[int]) -> Moments:
+    """Return, as one configuration per node, the moments of its observed values."""
+    result = Moments.zeros(len(nodes), 1)
+    for at, v in enumerate(nodes):
+        seen = rows.columns[v] >= 0
+        values = rows.reals[v][seen]
+        if rows.weights is None:
+            own = of_columns([values])
+        else:
+            own = of_points([values], np.zeros(len(values), np.int64), rows.weights[seen], 1)
+        result.n[at], result.mean[at], result.scatter[at] = own.n[0], own.mean[0], own.scatter[0]
+    return result
+
+
+def centres_and_scales(columns: Moments) -> tuple[Floats, Floats]:
+    """Return each column's mean and sd. One that is hidden or constant has the scale 1."""
+    variance = columns.scatter[:, 0, 0] / np.where(columns.n > 0, columns.n, 1)
+    return columns.mean[:, 0], np.sqrt(np.where(variance > 0, variance, 1))
+
+
+def moments_as_numbers(moments: Moments) -> Floats:
+    return np.concatenate([moments.n, moments.mean, moments.scatter], axis=None)
+
+
+def moments_from(numbers: Floats, count: int, width: int) -> Moments:
+    n, mean, scatter = np.split(numbers, [count, count * (width + 1)])
+    return Moments(n, mean.reshape(count, width), scatter.reshape(count, width, width))

@@ -1,0 +1,1 @@
+"""Nodes that are normal around a linear function of their continuous parents."""

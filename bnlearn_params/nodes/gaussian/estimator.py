@@ -1,0 +1,212 @@
+"""From a Gaussian node's moments to its parameters and their posterior."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats, Ints, flat_index
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.moments import Moments
+from bnlearn_params.errors import advice, warn
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.nodes.columns import centres_and_scales
+from bnlearn_params.nodes.gaussian.prior import (
+    Conjugate,
+    NormalGamma,
+    conjugate_of,
+    default_conjugate,
+)
+from bnlearn_params.nodes.gaussian.regression import (
+    GaussianStatistics,
+    Regression,
+    line_of,
+    regress,
+    squared_errors,
+    theta_of,
+)
+from bnlearn_params.nodes.local_model import CollapseError, Estimator, Marginals, Setup
+
+_LEAST_VARIANCE = 1e-14
+"""A residual variance below this share of the node's own is rounding error."""
+
+
+class _Updated(NamedTuple):
+    """The posterior per configuration: τ ~ Gamma(shape, rate), and the regression given τ."""
+
+    moments: Moments
+    line: Regression
+    shape: Floats
+    rate: Floats
+
+    def leverage(self, at: Ints, parents: Floats) -> Floats:
+        """Return τ times the variance of the regression at points with the axes (point, parent)."""
+        whitened = np.einsum("rij,ri->rj", self.line.root[at], parents - self.moments.mean[at, :-1])
+        return 1 / self.moments.n[at] + (whitened**2).sum(1)  # type: ignore[no-any-return]
+
+
+class GaussianEstimator(Estimator):
+    """The variance is (2 rate + RSS) / (n + 2 `power`): the posterior mean, or the joint mode."""
+
+    def __init__(self, graph: Graph, v: int, setup: Setup) -> None:
+        self.graph, self.v, self.setup = graph, v, setup
+        self.centres, self.scales = centres_and_scales(setup.available.columns)
+        self.count, self.parents = len(setup.available.moments.n), len(self.centres) - 1
+        self.given = cast(NormalGamma | None, setup.priors.get(v))
+        self.is_mle, self.power = setup.method == "mle", 0.0
+        if not self.is_mle:
+            self.power = self.prior.shape - 1 + (self.parents + 1) / 2 * (setup.method == "map")
+        terms = setup.available.columns.n[-1] + 2 * self.power * self.count
+        self.objective_offset = float(terms * np.log(self.scales[-1]))
+
+    @cached_property
+    def prior(self) -> Conjugate:
+        if self.given is None:
+            return default_conjugate(self.setup.available)
+        return conjugate_of(self.given, self.count, self.parents)
+
+    def _updated(self, statistics: GaussianStatistics) -> _Updated:
+        moments = statistics.moments + self.prior.moments
+        line = regress(moments)
+        return _Updated(
+            moments,
+            line,
+            self.prior.shape + statistics.moments.n / 2,
+            self.prior.rate + line.residual / 2,
+        )
+
+    def _with_prior(self, statistics: GaussianStatistics) -> Floats:
+        _, line, shape, rate = self._updated(statistics)
+        divisor = statistics.moments.n / 2 + self.power
+        return theta_of(
+            line.intercept, line.slopes, np.sqrt(rate / np.where(divisor > 0, divisor, shape))
+        )
+
+    def maximise(self, statistics: GaussianStatistics, theta: Floats | None) -> Floats:
+        if not self.is_mle:
+            return self._with_prior(statistics)
+        moments = statistics.moments
+        if (is_empty := moments.n <= 1e-300).all():
+            return self._with_prior(statistics)
+        if is_empty.any():  # such a configuration takes the regression of all rows together
+            pooled = moments.pooled(np.zeros(self.count, np.int64), 1)
+            moments = Moments(
+                *(
+                    np.where(is_empty.reshape(-1, *[1] * k), a, b)
+                    for k, (a, b) in enumerate(
+                        zip(vars(pooled).values(), vars(moments).values(), strict=True)
+                    )
+                )
+            )
+        line = regress(moments)
+        floor = np.maximum(moments.scatter[:, -1, -1], 1e-10 * moments.n * self.scales[-1] ** 2)
+        if (is_flat := line.residual <= _LEAST_VARIANCE * floor).any():
+            raise CollapseError(
+                f"{self.graph.name(self.v)} has no variance left{self.graph.given(self.v, int(is_flat.argmax()))}: "
+                "it is constant, a function of its parents, or has too few cases there. The "
+                f"likelihood has no maximum; use {advice('method=bayes', '--method bayes')}."
+            )
+        return theta_of(line.intercept, line.slopes, np.sqrt(line.residual / moments.n))
+
+    def finish(self, statistics: GaussianStatistics, theta: Floats | None) -> Floats:
+        theta, seen = super().finish(statistics, theta), statistics.moments.n > 0
+        if self.is_mle and not seen.all():
+            warn(
+                f"{self.graph.name(self.v)} has no cases{self.graph.given(self.v, int(seen.argmin()))}, "
+                "so it takes the regression of all rows there."
+            )
+        if self.is_mle and (is_collinear := regress(statistics.moments).is_collinear & seen).any():
+            warn(
+                f"The continuous parents of {self.graph.name(self.v)} are constant or collinear"
+                f"{self.graph.given(self.v, int(is_collinear.argmax()))}. The least slopes that fit were taken."
+            )
+        return theta
+
+    def log_prior(self, theta: Floats) -> float:
+        if self.is_mle:
+            return 0.0
+        line = line_of(theta, self.parents)
+        squares = self.prior.rate + squared_errors(self.prior.moments, line) / 2
+        return float(-(2 * self.power * np.log(line.sd) + squares / line.sd**2).sum())
+
+    @property
+    def is_blind(self) -> bool:
+        return not self.setup.available.moments.n.any()
+
+    def start(self, random: np.random.Generator, is_noisy: bool) -> Floats:
+        if not (is_noisy or self.is_blind):
+            return self._with_prior(self.setup.available)
+        point = random.standard_normal((self.count, self.parents + 2))
+        point[:, 0] *= 0.7 * (self.count > 1)
+        point[:, 1:-1] *= 0.5
+        point[:, -1] = 0
+        return self.from_free(point.ravel())
+
+    def to_free(self, theta: Floats) -> Floats:
+        """Standard units for every column, and the logarithm of the sd."""
+        intercept, slopes, sd = line_of(theta, self.parents)
+        level, unit = intercept + slopes @ self.centres[:-1] - self.centres[-1], self.scales[-1]
+        return theta_of(level / unit, slopes * self.scales[:-1] / unit, np.log(sd / unit))
+
+    def from_free(self, point: Floats) -> Floats:
+        (level, slopes, logs), unit = line_of(point, self.parents), self.scales[-1]
+        slopes = slopes * unit / self.scales[:-1]
+        intercept = level * unit + self.centres[-1] - slopes @ self.centres[:-1]
+        return theta_of(intercept, slopes, unit * np.exp(np.clip(logs, -40, 40)))
+
+    def draws(
+        self, statistics: GaussianStatistics, theta: Floats, random: np.random.Generator, count: int
+    ) -> Floats:
+        moments, line, shape, rate = self._updated(statistics)
+        sd = np.sqrt(rate / np.maximum(random.standard_gamma(shape, (count, self.count)), 1e-200))
+        noise = random.standard_normal((count, self.count, self.parents + 1)) * sd[..., None]
+        slopes = line.slopes + np.einsum("cij,dcj->dci", line.root, noise[..., 1:])
+        level = moments.mean[:, -1] + noise[..., 0] / np.sqrt(moments.n)
+        return theta_of(level - (slopes * moments.mean[:, :-1]).sum(-1), slopes, sd)
+
+    def draw(
+        self, statistics: GaussianStatistics, theta: Floats, random: np.random.Generator
+    ) -> Floats:
+        return self.draws(statistics, theta, random, 1)[0]  # type: ignore[no-any-return]
+
+    def marginals(self, statistics: GaussianStatistics, theta: Floats) -> Marginals:
+        """Each coefficient is Student's t with 2·shape degrees of freedom, and 1/sd² is a gamma."""
+        from scipy.special import gammainccinv, poch, stdtrit
+
+        _, line, shape, rate = updated = self._updated(statistics)
+        at_zero = updated.leverage(np.arange(self.count), np.zeros((self.count, self.parents)))
+        units = np.sqrt(np.column_stack([at_zero, (line.root**2).sum(2)]))
+        centre = np.column_stack([line.intercept, line.slopes])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            variance = rate / np.maximum(shape - 1, 0)
+            sd = np.where(shape > 0.5, np.sqrt(rate) * poch(shape, -0.5), np.inf)
+            spread = np.where(shape > 1, np.sqrt(variance - sd**2), np.inf)
+
+        def quantile(level: float) -> Floats:
+            step = stdtrit(2 * shape, level) * np.sqrt(rate / shape)
+            return np.column_stack(
+                [centre + units * step[:, None], np.sqrt(rate / gammainccinv(shape, level))]
+            ).ravel()
+
+        std = np.column_stack([units * np.sqrt(variance)[:, None], spread])
+        return Marginals(np.column_stack([centre, sd]).ravel(), std.ravel(), quantile)
+
+    def predictive(self, statistics: GaussianStatistics, rows: Rows) -> tuple[Floats, Floats]:
+        """Return the scale and the degrees of freedom of Student's t, in rows that have all parents."""
+        updated, discrete = self._updated(statistics), self.graph.discrete_parents(self.v)
+        at = flat_index(map(rows.column, discrete), self.graph.shape(discrete), len(rows))
+        parents = np.array([rows.reals[u] for u in self.graph.continuous_parents(self.v)])
+        leverage = updated.leverage(at, parents.reshape(self.parents, len(rows)).T)
+        return np.sqrt((updated.rate / updated.shape)[at] * (1 + leverage)), 2 * updated.shape[at]
+
+    def log_evidence(self, statistics: GaussianStatistics) -> float:
+        from scipy.special import gammaln
+
+        def log_normaliser(moments: Moments, shape: Any, rate: Any) -> Any:
+            volume = np.log(moments.n) + np.linalg.slogdet(moments.scatter[:, :-1, :-1])[1]
+            return gammaln(shape) - shape * np.log(rate) - volume / 2
+
+        moments, _, shape, rate = self._updated(statistics)
+        terms = log_normaliser(moments, shape, rate) - log_normaliser(*self.prior)
+        return float((terms - statistics.moments.n / 2 * math.log(math.tau)).sum())

@@ -1,0 +1,70 @@
+"""Regressions from centred moments. The last column is the node, and the others its parents."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bnlearn_params.arrays import Flags, Floats
+from bnlearn_params.engines.factor_graph import Linear
+from bnlearn_params.engines.moments import Moments
+
+_RANK_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class GaussianStatistics:
+    """`moments` has one entry per configuration of the discrete parents, `columns` per column."""
+
+    moments: Moments
+    columns: Moments
+
+    def __add__(self, other: "GaussianStatistics") -> "GaussianStatistics":
+        return GaussianStatistics(self.moments + other.moments, self.columns + other.columns)
+
+    def __mul__(self, factor: float) -> "GaussianStatistics":
+        return GaussianStatistics(self.moments * factor, self.columns * factor)
+
+
+class Regression(NamedTuple):
+    """Per configuration. `root` times its transpose is the inverse of the parents' scatter."""
+
+    intercept: Floats
+    slopes: Floats
+    residual: Floats
+    root: Floats
+    is_collinear: Flags
+
+
+def regress(moments: Moments) -> Regression:
+    """Return least squares; for collinear parents, the least slopes in standard units."""
+    xx, xy = moments.scatter[:, :-1, :-1], moments.scatter[:, :-1, -1]
+    sizes = np.sqrt(np.maximum(np.diagonal(xx, 0, 1, 2), 0))
+    sizes = np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(xx / sizes[:, :, None] / sizes[:, None, :])
+    is_kept = values > _RANK_TOLERANCE
+    root = vectors / sizes[:, :, None] * (is_kept / np.sqrt(np.where(is_kept, values, 1)))[:, None]
+    whitened = np.einsum("cij,ci->cj", root, xy)
+    slopes = np.einsum("cij,cj->ci", root, whitened)
+    residual = np.maximum(moments.scatter[:, -1, -1] - (whitened**2).sum(1), 0)
+    intercept = moments.mean[:, -1] - (slopes * moments.mean[:, :-1]).sum(1)
+    return Regression(intercept, slopes, residual, root, ~is_kept.all(axis=1))
+
+
+def squared_errors(moments: Moments, line: Linear) -> Floats:
+    """Return Σ w (y − intercept − slopes · x)² per configuration."""
+    direction = np.column_stack([-line.slopes, np.ones(len(line.sd))])
+    bias = (direction * moments.mean).sum(1) - line.intercept
+    return np.einsum("ci,cij,cj->c", direction, moments.scatter, direction) + moments.n * bias**2  # type: ignore[no-any-return]
+
+
+def line_of(theta: Floats, parents: int) -> Linear:
+    """Read θ, which has for each configuration: the intercept, the slopes, the sd."""
+    rows = theta.reshape(-1, parents + 2)
+    return Linear(rows[:, 0], rows[:, 1:-1], rows[:, -1])
+
+
+def theta_of(intercept: Floats, slopes: Floats, sd: Floats) -> Floats:
+    """Lay out θ. The arrays may have an axis of draws in front."""
+    rows = np.concatenate([intercept[..., None], slopes, sd[..., None]], axis=-1)
+    return rows.reshape(*rows.shape[:-2], -1)

@@ -1,0 +1,1 @@
+"""Discrete nodes whose logits add over their parents."""

@@ -1,0 +1,1 @@
+"""Nodes on which each cause acts alone, and the strongest effect shows."""
