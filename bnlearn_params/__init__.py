@@ -1,8 +1,9 @@
-"""Learn the parameters of discrete Bayesian networks, and query them exactly."""
+"""Learn the parameters of Bayesian networks, and query them exactly."""
 
-from bnlearn_params import plot, priors, settings
+from bnlearn_params import constraints, kinds, plot, priors, settings
 from bnlearn_params.data.datafile import DataFile
 from bnlearn_params.errors import (
+    ApproximationWarning,
     BayesNetError,
     BayesNetWarning,
     ConvergenceWarning,
@@ -13,8 +14,11 @@ from bnlearn_params.errors import (
     TooLargeError,
 )
 from bnlearn_params.formats.io import example, load, load_structure, save
+from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.structure import Structure
+from bnlearn_params.graph.time import previous
 from bnlearn_params.inference.divergence import kl_divergence
+from bnlearn_params.inference.forecasts import predict_interval
 from bnlearn_params.inference.imputation import impute
 from bnlearn_params.inference.intervals import credible_interval
 from bnlearn_params.inference.prediction import log_likelihood, predict, predict_proba
@@ -33,13 +37,17 @@ from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import FitReport
 from bnlearn_params.nodes.table.cpt import CPT
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
+from bnlearn_params.nodes.views import CPD, Posterior
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CPD",
     "CPT",
+    "ApproximationWarning",
     "BayesNetError",
     "BayesNetWarning",
+    "Bins",
     "ConvergenceWarning",
     "Counts",
     "DataError",
@@ -51,11 +59,13 @@ __all__ = [
     "FormatError",
     "ImpossibleEvidenceError",
     "Network",
+    "Posterior",
     "PosteriorDraws",
     "Structure",
     "StructureError",
     "TooLargeError",
     "bootstrap_632",
+    "constraints",
     "count",
     "credible_interval",
     "cross_validate",
@@ -64,6 +74,7 @@ __all__ = [
     "fit_discriminative",
     "from_pgmpy",
     "impute",
+    "kinds",
     "kl_divergence",
     "load",
     "load_structure",
@@ -73,7 +84,9 @@ __all__ = [
     "most_probable",
     "plot",
     "predict",
+    "predict_interval",
     "predict_proba",
+    "previous",
     "priors",
     "query",
     "sample",

@@ -1,14 +1,18 @@
 """Opening files that may be gzipped, and replacing files only once they are complete."""
 
+import errno
 import gzip
 import os
 import shutil
+import signal
+import threading
 import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 PathLike = str | os.PathLike[str]
 
@@ -32,15 +36,26 @@ def open_bytes(path: Path) -> BinaryIO:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a stream whose bytes replace `path` when the block ends without an error."""
-    if path.exists() and not path.is_file():
+    try:
         # A pipe or a device cannot be replaced, and a folder raises its own error here.
-        with path.open("wb") as stream:
+        is_special = path.exists() and not path.is_file()
+        with path.open("wb") if is_special else _drafting(path) as stream:
             yield stream
-        return
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or str(error.filename).endswith(
+            ".part"
+        ):
+            error.filename = str(path)  # the user has never heard of the draft
+        raise
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with _create(draft, path) as stream:
+    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+    with _removed_at_exit(draft):
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
             if is_gzipped(path):
                 with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                     yield cast(BinaryIO, packed)
@@ -51,13 +66,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+
+
+@contextmanager
+def _removed_at_exit(draft: Path) -> Iterator[None]:
+    """Remove the draft when the block ends, or when SIGTERM is about to end the process."""
+
+    def terminate(number: int, frame: Any) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    )
+    if is_ours:
+        signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _create(draft: Path, path: Path) -> BinaryIO:
-    try:
-        return draft.open("xb")
-    except OSError as error:
-        error.filename = str(path)  # the user has never heard of the draft
-        raise
+        if is_ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

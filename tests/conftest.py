@@ -4,6 +4,7 @@ import hypothesis
 import pytest
 
 import bnlearn_params as bp
+from bnlearn_params.engines import choosing, expecting
 
 os.environ["MPLBACKEND"] = "agg"
 hypothesis.settings.register_profile(
@@ -43,3 +44,11 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(params=["tree", "pieces"])
+def engine(request, monkeypatch):
+    """Run a test on each engine, whichever would be cheaper."""
+    if request.param == "pieces":
+        for module in (choosing, expecting):
+            monkeypatch.setattr(module, "needs_pieces", lambda *arguments: True)

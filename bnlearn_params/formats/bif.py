@@ -11,6 +11,7 @@ from bnlearn_params.formats.probability_block import PROPERTY, ProbabilityBlock
 from bnlearn_params.formats.scanner import (
     C_COMMENTS,
     Scanner,
+    bracketed_phrases,
     phrases,
     quoted,
     too_deep,
@@ -33,7 +34,7 @@ def read(text: str, source: str) -> NetworkBuilder:
             blocks.append(ProbabilityBlock(scanner, by_number=False))
             scanner.builder.check_table_count(len(blocks), scanner.start)
         elif token == "network":  # some writers nest every block inside this one
-            scanner.until("{")
+            scanner.until("{", ";}")
             depth += 1
             if depth > settings.file_nesting:
                 raise too_deep(source)
@@ -73,6 +74,8 @@ def _read_states(scanner: Scanner, name: str) -> list[str]:
         raise scanner.builder.unsupported(scanner.start, name, kind)
     text = scanner.until("}", "{")
     states, declared = phrases(text), int(opening[1] or 0)
+    if len(states) != declared and len(bracketed := bracketed_phrases(text)) == declared:
+        return bracketed
     if len(states) != declared and (len(states) == 1 or len(words(text)) == declared):
         return words(text)
     return states
@@ -83,7 +86,7 @@ def _name(text: str) -> str:
 
 
 def write(network: Network) -> Iterator[str]:
-    nodes = node_texts(network)
+    nodes = node_texts(network, "BIF")
     yield "network unknown {"
     yield "}"
     for node in nodes:

@@ -2,10 +2,13 @@
 
 import csv
 import io
+import re
 
 from bnlearn_params.errors import FormatError, shown
 from bnlearn_params.formats.scanner import check_item_count
+from bnlearn_params.graph.labels import as_number
 from bnlearn_params.graph.structure import Structure
+from bnlearn_params.graph.time import as_parent
 
 _HEADERS = (
     ("from", "to"),
@@ -13,6 +16,9 @@ _HEADERS = (
     ("source", "target"),
     ("src", "dst"),
     ("cause", "effect"),
+    ("var1", "var2"),
+    ("variable 1", "variable 2"),
+    ("variable1", "variable2"),
 )
 _SEPARATORS = ",;\t"
 
@@ -28,6 +34,8 @@ def read(text: str, source: str) -> Structure:
     except csv.Error as error:
         raise FormatError(f"{source}, line {reader.line_num}: {error}.") from None
     rows = [(line, cells) for line, cells in rows if any(cells)]
+    if matrix := _from_matrix([cells for _, cells in rows], source):
+        return matrix
     start, columns, width = _find_header([cells for _, cells in rows], source)
     nodes, edges = [], []
     for line, cells in rows[start:]:
@@ -35,10 +43,46 @@ def read(text: str, source: str) -> Structure:
             raise FormatError(f"{source}, line {line}: {shown(cells)} has more than {width} cells.")
         ends = [cells[at] for at in columns if at < len(cells) and cells[at]]
         nodes += ends
+        ends = ends[
+            :: _direction(
+                [x for at, x in enumerate(cells) if at not in columns], f"{source}, line {line}"
+            )
+        ]
         edges += [ends] * (len(ends) == 2)
     if not edges:
         raise FormatError(f"{source} has no edges: no row has both a parent and a child.")
-    return Structure(edges, nodes=nodes)
+    known, children = set(nodes), {child for _, child in edges}
+    lagged = {name: as_parent(name, known, children) for name in nodes}
+    return Structure([(lagged[parent], child) for parent, child in edges], nodes=lagged.values())
+
+
+def _direction(cells: list[str], where: str) -> int:
+    """Follow an arrow in one of a row's other cells."""
+    for cell in (cell for cell in cells if re.fullmatch(r"[<o]?-+[>o]?", cell) and len(cell) > 1):
+        if not re.fullmatch(r"<-+|-+>", cell):
+            raise FormatError(
+                f"{where}: the edge {shown(cell)} has no one direction. Direct it with ->."
+            )
+        return -1 if cell[0] == "<" else 1
+    return 1
+
+
+def _from_matrix(rows: list[list[str]], source: str) -> Structure | None:
+    """Read a square of 0 and 1 that has the same names on both sides. Rows are parents."""
+    names = [cells[0] for cells in rows[1:]]
+    columns = rows[0][-len(names) :] if names else []
+    if len(names) < 2 or sorted(columns) != sorted(names) or len(rows[0]) > len(names) + 1:
+        return None
+    edges = []
+    for parent, *cells in rows[1:]:
+        if len(cells) != len(names) or not set(
+            marks := [as_number(cell or 0) for cell in cells]
+        ) <= {0, 1}:
+            raise FormatError(
+                f"{source}: the row of {shown(parent)} must hold {len(names)} times 0 or 1."
+            )
+        edges += [(parent, child) for child, mark in zip(columns, marks, strict=True) if mark]
+    return Structure(edges, nodes=names)
 
 
 def _find_header(rows: list[list[str]], source: str) -> tuple[int, list[int], int]:

@@ -3,24 +3,35 @@
 import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, cast
 
 from bnlearn_params import settings
-from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, listed, shown
+from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, advice, listed, shown
 from bnlearn_params.files import GZIP_ERRORS, PathLike, extension, open_bytes, replacing
-from bnlearn_params.formats import bif, dsc, edge_list, model_json, net, uai, xdsl, xmlbif
+from bnlearn_params.formats import bif, dne, dsc, edge_list, model_json, net, uai, xdsl, xmlbif
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import check_item_count
-from bnlearn_params.formats.typed_labels import type_note, typed_nodes
-from bnlearn_params.graph.structure import Structure
+from bnlearn_params.formats.typed_labels import Notes, closing_notes, read_notes
+from bnlearn_params.graph.structure import Structure, graph_of
+from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.network import Network, joint_of
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
-_TEXT_READERS = {".bif": bif.read, ".net": net.read, ".dsc": dsc.read, ".uai": uai.read}
-_XML_READERS = {**dict.fromkeys(_XMLBIF, xmlbif.read), ".xdsl": xdsl.read}
-_EDGE_LISTS = (".csv", ".tsv")
+_TEXT_READERS = {
+    ".bif": bif.read,
+    ".net": net.read,
+    ".oobn": net.read,
+    ".dne": dne.read,
+    ".dnet": dne.read,
+    ".dsc": dsc.read,
+    ".uai": uai.read,
+}
+_XML_READERS = (*_XMLBIF, ".xdsl")
+_EDGE_LISTS = (".csv", ".tsv", ".gph")
 # Each writer, with the form of a comment in its format. JSON keeps labels' types by itself.
-_WRITERS: dict[str, tuple[Callable[[Network], Iterator[str]], str]] = {
+_WRITERS: dict[str, tuple[Callable[[Any], Iterator[str]], str]] = {
     ".bif": (bif.write, "// {}"),
+    ".dne": (dne.write, "// {}"),
     ".net": (net.write, "% {}"),
     **dict.fromkeys(_XMLBIF, (xmlbif.write, "<!-- {} -->")),
     ".xdsl": (xdsl.write, "<!-- {} -->"),
@@ -60,8 +71,12 @@ def _text(content: bytes, path: Path, encoding: str) -> str:
         ) from None
 
 
-def _read(path: Path, encoding: str) -> tuple[NetworkBuilder, Structure]:
+def _read(path: Path, encoding: str, expand: bool = True) -> tuple[NetworkBuilder, Notes]:
     kind, source = extension(path), str(path)
+    if kind == ".neta":
+        raise FormatError(
+            f"{path} is in Netica's binary, encrypted format. In Netica, choose File, Save As, and the text format .dne."
+        )
     if kind not in _TEXT_READERS and kind not in _XML_READERS:
         raise FormatError(
             f"{path} has an extension that is not read as a network. Known ones, with or without "
@@ -69,24 +84,37 @@ def _read(path: Path, encoding: str) -> tuple[NetworkBuilder, Structure]:
             "takes an edge list as .csv."
         )
     content = _content(path)
-    if kind in _XML_READERS:
-        builder = _XML_READERS[kind](content, source)
+    if kind == ".xdsl":
+        builder = xdsl.read(content, source, expand)
+    elif kind in _XMLBIF:
+        builder = xmlbif.read(content, source)
     else:
         builder = _TEXT_READERS[kind](_text(content, path, encoding), source)
-    return builder, builder.structure(typed_nodes(content, builder.states, source))
+    return builder, read_notes(content, builder.states, source)
 
 
-def load(path: PathLike, *, encoding: str = "utf-8") -> Network:
-    """Read a network from BIF, XMLBIF, NET, XDSL, DSC, UAI or JSON, gzipped or not.
+def load(path: PathLike, *, encoding: str = "utf-8", expand: bool = True) -> Any:
+    """Read a network from BIF, XMLBIF, NET, DNE, XDSL, DSC, UAI or JSON, gzipped or not.
 
-    A model file (`.json`) of a fitted model gives a `FittedNetwork`. XML files declare their own
-    encoding.
+    A model file (`.json`) of a fitted model gives a `FittedNetwork`, as does a file that has
+    experience, and one of draws gives `PosteriorDraws`. XML files declare their own encoding. With
+    `expand=False`, noisy-MAX nodes stay that kind.
     """
     path = Path(path)
     if extension(path) == ".json":
         return model_json.read(_text(_content(path), path, encoding), str(path))
-    builder, structure = _read(path, encoding)
-    return builder.network(structure)
+    builder, notes = _read(path, encoding, expand)
+    builder.require_chance_nodes()
+    structure = builder.structure(notes)
+    try:
+        return builder.network(structure)
+    except TooLargeError as error:
+        if expand and extension(path) == ".xdsl" and b"<noisymax" in _content(path):
+            raise TooLargeError(
+                f"{error} To keep noisy-MAX nodes as they are, use "
+                + advice("load(path, expand=False).", "--no-expand.")
+            ) from None
+        raise
 
 
 def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
@@ -95,8 +123,9 @@ def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
     if extension(path) in _EDGE_LISTS:
         return edge_list.read(_text(_content(path), path, encoding), str(path))
     if extension(path) == ".json":
-        return load(path, encoding=encoding).structure
-    return _read(path, encoding)[1]
+        return cast(Structure, load(path, encoding=encoding).structure)
+    builder, notes = _read(path, encoding)
+    return builder.structure(notes)
 
 
 def check_writable(path: Path) -> None:
@@ -107,7 +136,7 @@ def check_writable(path: Path) -> None:
         )
 
 
-def save(network: Network, path: PathLike) -> None:
+def save(network: Network | PosteriorDraws, path: PathLike) -> None:
     """Write a network. Only `.json` also keeps a fitted model's counts, prior and report.
 
     The old file is replaced only once the new one is complete.
@@ -115,10 +144,10 @@ def save(network: Network, path: PathLike) -> None:
     path = Path(path)
     check_writable(path)
     writer, comment = _WRITERS[extension(path)]
-    graph = joint_of(network).graph
-    lines = list(writer(network))
-    if comment and (note := type_note(network.structure)):
-        lines.append(comment.format(note))
+    if isinstance(network, PosteriorDraws) and comment:
+        raise FormatError(f"Only .json can hold draws. To write {path}, save their mean.")
+    graph = graph_of(network) if isinstance(network, PosteriorDraws) else joint_of(network).graph
+    lines = [*writer(network), *map(comment.format, closing_notes(graph) if comment else ())]
     content = "\n".join([*lines, ""]).encode()
     # Write nothing that we would refuse to read. A node or an edge takes several XML tags.
     check_item_count(
@@ -137,4 +166,4 @@ def example(name: str) -> Network:
     package = Path(__file__).parents[1]
     # A wheel has the files inside the package, and a checkout has them beside it.
     folder = package if (package / "structures").is_dir() else package.parent
-    return load(folder / "structures" / f"{name.lower()}.bif")
+    return cast(Network, load(folder / "structures" / f"{name.lower()}.bif"))

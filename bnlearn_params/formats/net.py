@@ -6,7 +6,9 @@ from functools import partial
 from itertools import pairwise
 
 from bnlearn_params.arrays import Floats
-from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.errors import shown, warn
+from bnlearn_params.formats.net_normals import normal_texts, read_normals
+from bnlearn_params.formats.network_builder import Meaning, NetworkBuilder
 from bnlearn_params.formats.node_texts import NodeText, identifier, node_texts
 from bnlearn_params.formats.probability_block import family_names
 from bnlearn_params.formats.scanner import (
@@ -17,10 +19,12 @@ from bnlearn_params.formats.scanner import (
     unquoted,
     words,
 )
+from bnlearn_params.graph.intervals import between
 from bnlearn_params.model.network import Network
+from bnlearn_params.nodes.gaussian.model import Gaussian
 
-_OTHER_KINDS = ("continuous", "decision", "utility", "function", "instance", "temporal")
-_USED_ATTRIBUTES = ("states", "state_values", "subtype", "data")
+_OTHER_KINDS = ("decision", "utility", "function")
+_USED_ATTRIBUTES = ("states", "state_values", "subtype", "data", "experience", "model_data")
 
 Attributes = dict[str, tuple[str, int]]
 """The text of each attribute's value, and its place."""
@@ -33,16 +37,25 @@ def read(text: str, source: str) -> NetworkBuilder:
         token, place = word.lower(), scanner.start
         if token == "node":
             name = unquoted(scanner.until("{", ";}").strip())
-            builder.add_node(name, _states(_attributes(scanner)), place)
+            _add_node(builder, name, _attributes(scanner), place)
+        elif token == "continuous" and scanner.accept("node"):
+            name = unquoted(scanner.until("{", ";}").strip())
+            builder.kinds[name] = Gaussian()
+            builder.add_node(name, [], place)
+            _attributes(scanner)
         elif token == "potential":
             scanner.expect("(")
             header = scanner.until("{", ";}").rpartition(")")[0]
-            potentials.append((header, place, _attributes(scanner).get("data")))
+            potentials.append((header, place, _attributes(scanner)))
             builder.check_table_count(len(potentials), place)
         elif token == "net":
             scanner.expect("{")
             _attributes(scanner)
         elif token in _OTHER_KINDS:
+            scanner.accept("node")
+            builder.add_other(unquoted(scanner.until("{", ";}").strip()), token, place)
+            _attributes(scanner)
+        elif token in ("instance", "temporal"):
             scanner.accept("node")
             raise builder.unsupported(place, scanner.next(), token)
         elif token == "class" and not in_class:
@@ -55,10 +68,24 @@ def read(text: str, source: str) -> NetworkBuilder:
             raise scanner.unexpected(found, "'net', 'node' or 'potential'")
     if in_class:
         raise scanner.unexpected("", "'}'")
-    for header, place, data in potentials:
-        names = family_names(header, builder)
-        builder.add_family(names, place, partial(_table, builder, names, data))
+    for header, place, attributes in potentials:
+        _add_potential(builder, family_names(header, builder), place, attributes)
     return builder
+
+
+def _add_potential(
+    builder: NetworkBuilder, names: list[str], place: int, attributes: Attributes
+) -> None:
+    if names and names[0] in builder.kinds:
+        builder.add_family(
+            names, place, partial(read_normals, builder, names, attributes.get("data"))
+        )
+        return
+    builder.add_family(names, place, partial(_table, builder, names, attributes))
+    if "experience" in attributes:
+        builder.experience[names[0]] = partial(
+            _numbers, builder, names[0], attributes["experience"]
+        )
 
 
 def _attributes(scanner: Scanner) -> Attributes:
@@ -76,47 +103,73 @@ def _attributes(scanner: Scanner) -> Attributes:
     return found
 
 
-def _states(attributes: Attributes) -> list[str]:
+def _add_node(builder: NetworkBuilder, name: str, attributes: Attributes, place: int) -> None:
     """Numbered, interval and Boolean nodes may leave their labels empty."""
 
-    def listed(name: str) -> list[str]:
-        return words(attributes.get(name, ("", 0))[0].strip().removeprefix("(").removesuffix(")"))
+    def items(key: str) -> list[str]:
+        return words(attributes.get(key, ("", 0))[0].strip().removeprefix("(").removesuffix(")"))
 
-    states, values = listed("states"), listed("state_values")
-    if any(states):
-        return states
-    if listed("subtype") == ["boolean"]:
-        return ["false", "true"]
-    if listed("subtype") == ["interval"]:
+    states, values, meaning = items("states"), items("state_values"), Meaning()
+    if items("subtype") == ["boolean"]:
+        values = ["false", "true"]
+    elif items("subtype") == ["interval"] and len(values) > 1:
+        edges = builder.numbers(" ".join(values), len(values), place, name).tolist()
+        if not all(a <= b for a, b in pairwise(edges)) or len(states) not in (0, len(edges) - 1):
+            raise builder.error(
+                place, f"{shown(name)} needs rising state_values, one more than its states."
+            )
+        meaning = Meaning(between(edges, "left", with_top=True))
         values = [f"{low} - {high}" for low, high in pairwise(values)]
-    return values or states
+    if len(values) == len(states):
+        states = [label or value for label, value in zip(states, values, strict=True)]
+        meaning = meaning._replace(
+            aliases=[
+                (x, code)
+                for code, x in enumerate(values)
+                if x != states[code] and not meaning.ranges
+            ]
+        )
+    builder.add_node(name, states if any(states) else values or states, place, meaning)
+
+
+def _numbers(builder: NetworkBuilder, name: str, data: tuple[str, int], count: int) -> Floats:
+    return builder.numbers(data[0].replace("(", " ").replace(")", " "), count, data[1], name)
 
 
 def _table(
-    builder: NetworkBuilder, names: list[str], data: tuple[str, int] | None, shape: tuple[int, ...]
+    builder: NetworkBuilder, names: list[str], attributes: Attributes, shape: tuple[int, ...]
 ) -> Floats | None:
-    if data is None:
+    if "data" not in attributes:
         return None
-    text = data[0].replace("(", " ").replace(")", " ")
-    return builder.numbers(text, math.prod(shape), data[1], names[0])
+    if attributes.get("model_data", ("",))[0].strip("(), \t\n"):
+        warn(
+            f"{builder.source}: {shown(names[0])} has expressions in model_data, which are not evaluated. "
+            "Its stored table is used, and is right if Hugin generated it before saving."
+        )
+    return _numbers(builder, names[0], attributes["data"], math.prod(shape))
 
 
 def _nested(node: NodeText) -> str:
-    groups = [f"({' '.join(row)})" for row in node.rows]
-    for parent in reversed(node.parents):
-        size = len(parent.states)
+    groups = normal_texts(node.entry) if node.entry else [f"({' '.join(row)})" for row in node.rows]
+    for size in (len(parent.states) for parent in reversed(node.parents) if parent.states):
         joined = ("\n    ".join(groups[at : at + size]) for at in range(0, len(groups), size))
         groups = [f"({text})" for text in joined]
     return groups[0]
 
 
 def write(network: Network) -> Iterator[str]:
-    nodes = node_texts(network)
+    nodes = node_texts(network, "Hugin NET", (Gaussian,))
     yield "net\n{\n}"
     for node in nodes:
-        yield f"node {identifier('Hugin NET', node.name)}\n{{"
-        yield f"  states = ( {' '.join(map(quoted, node.states))} );\n}}"
+        yield f"{'continuous ' * (not node.states)}node {identifier('Hugin NET', node.name)}\n{{"
+        if node.states:
+            yield f"  states = ( {' '.join(map(quoted, node.states))} );"
+        if node.edges:
+            yield f"  subtype = interval;\n  state_values = ( {' '.join(map(repr, node.edges)).replace('inf', 'infinity')} );"
+        yield "}"
     for node in nodes:
-        parents = " ".join(parent.name for parent in node.parents)
+        parents = " ".join(
+            parent.name for parent in sorted(node.parents, key=lambda x: not x.states)
+        )
         yield f"potential ( {node.name}{parents and ' | ' + parents} )\n{{"
         yield f"  data = {_nested(node)};\n}}"

@@ -1,21 +1,41 @@
 """The one checked way from a file's statements to a structure and a network."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import FormatError, StructureError, TooLargeError, nearest, shown
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.errors import (
+    FormatError,
+    StructureError,
+    TooLargeError,
+    listed,
+    nearest,
+    shown,
+    warn,
+)
+from bnlearn_params.formats.experience import with_experience
+from bnlearn_params.formats.typed_labels import Notes
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.intervals import Ranges
+from bnlearn_params.graph.kind import Input, Kind
+from bnlearn_params.graph.labels import Label, plain
+from bnlearn_params.graph.states import States, checked_labels
 from bnlearn_params.graph.structure import Structure, graph_of
+from bnlearn_params.graph.time import Previous
 from bnlearn_params.model.assembly import Joint, assembly_of
 from bnlearn_params.model.network import Network, network_of
 from bnlearn_params.nodes.table.checks import TableError, checked_tables
 
-TableReader = Callable[[tuple[int, ...]], Floats | None]
-"""Reads a table of the given shape (parents in order, then the child); None if there is none."""
+TableReader = Callable[[tuple[int, ...]], Any]
+"""Reads a table of the given shape (parents in order, then the child); None if there is none.
+
+For another kind of node it reads the dict of its parameters.
+"""
 
 _USE_STRUCTURE = "To read only the graph and the states, use load_structure."
 _NUMBER_PIECE = 2**20
@@ -29,10 +49,18 @@ class _Family:
     row_place: Callable[[int], int] | None
 
 
+class Meaning(NamedTuple):
+    """The numbers that a node's states stand for, and their other spellings."""
+
+    ranges: Ranges | None = None
+    aliases: Sequence[tuple[Label, int]] = ()
+
+
 class NetworkBuilder:
     """Collects nodes and families in any order. Tables are read last, once their size is checked.
 
-    A `place` is whatever `line_of` turns into a line number.
+    A `place` is whatever `line_of` turns into a line number. `experience` holds
+    what reads a node's cases per row, given its rows.
     """
 
     def __init__(self, source: str, line_of: Callable[[int], int] = int) -> None:
@@ -41,6 +69,11 @@ class NetworkBuilder:
         self._places: dict[str, int] = {}
         self._families: dict[str, _Family] = {}
         self._label_count = 0
+        self._meanings: dict[str, Meaning] = {}
+        self._others: dict[str, tuple[str, int]] = {}
+        self._later: dict[str, _Family] = {}
+        self.kinds: dict[str, Kind] = {}
+        self.experience: dict[str, Callable[[int], Floats]] = {}
 
     def error(self, place: int, message: str) -> FormatError:
         return FormatError(f"{self.source}, line {self._line_of(place)}: {message}")
@@ -48,7 +81,7 @@ class NetworkBuilder:
     def unsupported(self, place: int, name: str, kind: str) -> FormatError:
         return self.error(
             place,
-            f"the node {shown(name)} is of type {shown(kind)}. Only discrete chance nodes can be "
+            f"the node {shown(name)} is of type {shown(kind)}. Only chance nodes can be "
             "represented; remove or discretise it in the program that wrote the file.",
         )
 
@@ -60,16 +93,30 @@ class NetworkBuilder:
                 f"the node {shown(name)}. Raise bnlearn_params.settings.file_labels."
             )
 
-    def add_node(self, name: str, states: list[str], place: int) -> None:
+    def add_node(
+        self, name: str, states: list[str], place: int, meaning: Meaning | None = None
+    ) -> None:
         self.check_room(name, len(states) + 1)
         self._label_count += len(states) + 1
-        if name in self.states:
+        if name in self._places:
             raise self.error(place, f"the node {shown(name)} is declared twice.")
-        if not states:
+        if not states and name not in self.kinds:
             raise self.error(place, f"the node {shown(name)} has no states.")
         if len(set(states)) < len(states):
             raise self.error(place, f"the node {shown(name)} lists a state twice: {shown(states)}.")
-        self.states[name], self._places[name] = states, place
+        self._places[name], self._meanings[name] = place, meaning or Meaning()
+        self.states |= {name: states} if states else {}
+
+    def add_other(self, name: str, kind: str, place: int) -> None:
+        """Add a node that is no chance node. A structure can do without it, and a network cannot."""
+        self.check_table_count(len(self._others), place)
+        self._others[name] = kind, place
+
+    def has(self, name: str) -> bool:
+        return name in self._places or name in self._others
+
+    def known_states(self, name: str) -> States:
+        return States(self.states[name], True, *self._meanings[name])
 
     def check_table_count(self, count: int, place: int) -> None:
         """Stop a reader that has set aside more tables than a file may have nodes."""
@@ -86,16 +133,28 @@ class NetworkBuilder:
         """Add a child and its parents. Their nodes must have been added."""
         if not names:
             raise self.error(place, "a table does not say which node it is for.")
-        for name in names:
-            if name not in self.states:
-                hint = nearest(name, list(self.states)[:5000])
-                raise self.error(place, f"the node {shown(name)} is not declared. {hint}")
+        self._check_declared(names, place)
         child, *parents = names
         if child in self._families:
             raise self.error(place, f"the node {shown(child)} has two tables.")
         if len(set(parents)) < len(parents):
             raise self.error(place, f"the node {shown(child)} lists a parent twice.")
         self._families[child] = _Family(parents, place, read, row_place)
+
+    def _check_declared(self, names: Sequence[str], place: int) -> None:
+        for name in names:
+            if not self.has(name):
+                hint = nearest(name, list(self._places)[:5000])
+                raise self.error(place, f"the node {shown(name)} is not declared. {hint}")
+
+    def add_later_family(self, names: Sequence[str], place: int, read: TableReader) -> None:
+        """Add a child's parents in the step before. Its table has them after its other parents."""
+        self._check_declared(names, place)
+        if names[0] in self._later or len(set(names[1:])) != len(names) - 1 or len(names) < 2:
+            raise self.error(
+                place, f"{shown(names[0])} needs one table, and distinct parents, over time."
+            )
+        self._later[names[0]] = _Family(list(names[1:]), place, read, None)
 
     def numbers(self, text: str, count: int, place: int, node: str) -> Floats:
         """Read exactly `count` numbers, separated by spaces or commas."""
@@ -127,45 +186,96 @@ class NetworkBuilder:
             message = f"the table of {shown(node)} holds {word}, which is not a number."
             raise self.error(place, f"{message} {_USE_STRUCTURE}") from None
 
-    def structure(self, typed: dict[str, tuple[Label, list[Label]]]) -> Structure:
-        """Build the graph. `typed` gives the name and states of nodes whose labels are not text."""
-        if not self.states:
+    def require_chance_nodes(self) -> None:
+        for name, (kind, place) in self._others.items():
+            raise self.unsupported(place, name, kind)
+
+    def structure(self, notes: Notes) -> Structure:
+        """Build the graph of the chance nodes."""
+        if not self._places:
             raise FormatError(f"{self.source} declares no nodes: it is empty or in another format.")
-        labels: dict[str, tuple[Label, Sequence[Label]]]
-        labels = {name: typed.get(name) or (name, states) for name, states in self.states.items()}
-        edges = [
-            (labels[parent][0], labels[child][0])
-            for child in self.states
-            if child in self._families
-            for parent in self._families[child].parents
-        ]
-        states = dict(labels.values())
+        if self._others:
+            warn(
+                f"{self.source}: {listed(self._others)} are not chance nodes, and are left out with their edges."
+            )
+        typed = {
+            name: notes.labels.get(name, (name, self.states.get(name))) for name in self._places
+        }
+        names, edges = {name: label for name, (label, _) in typed.items()}, []
+        for child in names:
+            for families, mark in ((self._families, plain), (self._later, Previous)):
+                parents = families[child].parents if child in families else ()
+                edges += [
+                    (mark(names[parent]), names[child]) for parent in parents if parent in names
+                ]
         try:
-            if len(states) < len(labels):
+            if len(set(names.values())) < len(names):
                 raise StructureError("Two nodes have the same name.")
-            return Structure(edges, nodes=states, states=states)
+            states: Any = {
+                names[x]: self._typed_states(x, typed[x][1] or (), notes) for x in self.states
+            }
+            return Structure(
+                edges,
+                nodes=names.values(),
+                states=states,
+                kinds={names[x]: kind for x, kind in self.kinds.items()},
+            )
         except StructureError as error:
             raise _FileGraphError(f"{self.source}: {error}") from None
 
+    def _typed_states(self, name: str, labels: Iterable[Label], notes: Notes) -> States:
+        ranges, aliases = self._meanings[name]
+        labels = checked_labels(name, labels) if name in notes.labels else labels
+        return States(labels, True, notes.ranges.get(name, ranges), aliases)
+
     def network(self, structure: Structure) -> Network:
-        graph = graph_of(structure)
-        layout = assembly_of(graph).tables.layout
-        tables = [self._table(*pair) for pair in zip(self.states, layout.shapes, strict=True)]
-        flat = np.concatenate(tables, axis=None)
+        graph, names = graph_of(structure), list(self._places)
+        families = [(self._later.get(name) or self._families.get(name)) for name in names]
+        families += [self._families.get(names[v]) for v in graph.sources[graph.width :]]
         try:
-            return network_of(Joint(graph, checked_tables(layout, flat)))
+            assembly = assembly_of(graph)
+            entries = [self._entry(graph, v, family) for v, family in enumerate(families)]
+            flat = np.concatenate(
+                [np.empty(0), *(entries[v] for v in assembly.tables.nodes)], axis=None
+            )
+            others = (model.read([entries[model.nodes[0]]]) for model in assembly.models[1:])
+            joint = Joint(
+                graph, np.concatenate([checked_tables(assembly.tables.layout, flat), *others])
+            )
         except TableError as error:
-            family = self._families[list(self.states)[error.node]]
+            family = cast(_Family, families[error.node])
             place = family.row_place(error.row) if family.row_place else family.place
             raise self.error(place, f"{error} {_USE_STRUCTURE}") from None
+        except StructureError as error:
+            raise FormatError(f"{self.source}: {error}") from None
+        cases = {
+            v: self._cases(graph, v, x)
+            for v, x in enumerate(names)
+            if x in self.experience and not assembly.owner[v]
+        }
+        return with_experience(joint, cases) if cases else network_of(joint)
 
-    def _table(self, name: str, shape: tuple[int, ...]) -> Floats:
-        family = self._families.get(name)
-        table = family.read(shape) if family else None
-        if table is None:
+    def _cases(self, graph: Graph, v: int, name: str) -> Floats:
+        cases = self.experience[name](math.prod(graph.shape(graph.parents[v])))
+        if not (np.abs(cases) < 1e100).all():
+            raise self.error(self._places[name], f"the experience of {shown(name)} must be finite.")
+        return np.maximum(cases, 0)
+
+    def _entry(self, graph: Graph, v: int, family: _Family | None) -> Any:
+        if isinstance(graph.kinds[v], Input):
+            return None
+        members = [u for u in (*graph.parents[v], v) if u not in graph.continuous]
+        entry = family.read(graph.shape(members)) if family else None
+        if entry is None:
+            name = list(self._places)[graph.sources[v]]
             place = family.place if family else self._places[name]
             raise self.error(place, f"the node {shown(name)} has no table. {_USE_STRUCTURE}")
-        return table
+        return entry
+
+
+def first_parent_fastest(numbers: Floats, shape: tuple[int, ...]) -> Floats:
+    """Read a table as aGrUM writes XDSL and UAI, against those formats' own order."""
+    return numbers.reshape(*shape[-2::-1], shape[-1]).transpose(*range(len(shape) - 2, -1, -1), -1)
 
 
 class _FileGraphError(FormatError, StructureError):

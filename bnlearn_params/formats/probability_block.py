@@ -10,7 +10,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import listed, shown
 from bnlearn_params.formats.network_builder import NetworkBuilder
-from bnlearn_params.formats.scanner import STRING, Scanner, phrases, words
+from bnlearn_params.formats.scanner import STRING, Scanner, bracketed_phrases, phrases, words
 
 # A property ends at a semicolon. Without one it ends with its line, or where its block does.
 PROPERTY = re.compile(rf'(?:[^";{{}}\n]++|{STRING}|\{{[^{{}}\n]*+\}}|["{{])*+;?')
@@ -26,7 +26,7 @@ def family_names(header: str, builder: NetworkBuilder) -> list[str]:
     names = []
     for phrase in phrases(header.replace("|", ",")):
         parts = phrase.split()
-        is_list = phrase not in builder.states and any(part in builder.states for part in parts)
+        is_list = not builder.has(phrase) and any(map(builder.has, parts))
         names += parts if is_list else [phrase]
     return names
 
@@ -108,8 +108,8 @@ class ProbabilityBlock:
 
     def _row_number(self, text: str, codes: list[dict[str, int]], place: int) -> int:
         labels = phrases(text)
-        if len(labels) != len(codes):
-            labels = words(text)
+        for split in (bracketed_phrases, words):
+            labels = labels if len(labels) == len(codes) else split(text)
         if len(labels) != len(codes):
             raise self.builder.error(
                 place,
@@ -128,6 +128,7 @@ class ProbabilityBlock:
         """Apply `table`, then `default` to what is unset, then labelled rows, in that order."""
         child, rows, width = self.names[0], math.prod(shape[:-1]), shape[-1]
         whole: dict[str, Floats] = {}
+        function = next((text for key, text, _ in self._statements() if key == "function"), "")
         for keyword, text, place in self._statements():
             if keyword in ("table", "default") or (not keyword and not text.startswith("(")):
                 if (keyword or "table") in whole or (not keyword and rows > 1):
@@ -145,6 +146,12 @@ class ProbabilityBlock:
                     place, f"the table of {shown(child)} gives this row twice."
                 )
             table[row], is_set[row] = numbers, True
+        if function and not is_set.all():
+            raise self.builder.error(
+                self.place,
+                f"the table of {shown(child)} is given by the function {shown(function.strip())}, which "
+                "is not expanded. Export full tables, or use load_structure.",
+            )
         if whole or is_set.all():
             return table
         if not is_set.any():

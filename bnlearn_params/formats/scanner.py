@@ -2,6 +2,7 @@
 
 import functools
 import re
+from functools import partial
 
 import numpy as np
 
@@ -63,6 +64,18 @@ def phrases(text: str) -> list[str]:
     return [name for part in text.split(",") if (name := part.strip())]
 
 
+def bracketed_phrases(text: str) -> list[str]:
+    """Split as `phrases` does, but not at the comma inside an interval such as (0, 5]."""
+    _check_list(text)
+    parts = re.findall(r"(?:[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]|[^,])++", text)
+    return [name for part in parts if (name := part.strip())]
+
+
+def unclosed_comment(text: str, place: int, source: str) -> FormatError:
+    line = text.count("\n", 0, place) + 1
+    return FormatError(f"{source}, line {line}: a comment opens here and is never closed.")
+
+
 def check_nesting(text: str, brackets: str, source: str) -> None:
     """Refuse text in which `brackets`, given as pairs such as "[]{}", nest too deeply."""
     if sum(map(text.count, brackets[::2])) <= settings.file_nesting:
@@ -100,7 +113,9 @@ def _run_without(stops: str) -> re.Pattern[str]:
     return re.compile(rf'(?:[^"{re.escape(stops)}]++|{STRING}|")*+')
 
 
-def _blank_comment(match: re.Match[str]) -> str:
+def _blank_comment(source: str, match: re.Match[str]) -> str:
+    if match[0].startswith("/*") and not match[0][2:].endswith("*/"):
+        raise unclosed_comment(match.string, match.start(), source)
     return match[0] if match[0][0] == '"' else " " + "\n" * match[0].count("\n")
 
 
@@ -110,7 +125,7 @@ class Scanner:
     def __init__(self, text: str, source: str, comments: str) -> None:
         marks = ("//", "/*") if comments == C_COMMENTS else (comments[0],)
         if any(mark in text for mark in marks):
-            text = re.sub(f"{STRING}|{comments}", _blank_comment, text)
+            text = re.sub(f"{STRING}|{comments}", partial(_blank_comment, source), text)
         self.text, self.at, self.start = text, 0, 0
         self.builder = NetworkBuilder(source, lambda place: text.count("\n", 0, place) + 1)
 

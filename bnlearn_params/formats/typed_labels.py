@@ -4,17 +4,19 @@ import datetime
 import json
 import math
 import re
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import pandas as pd
 
 from bnlearn_params.errors import FormatError, shown
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.intervals import Range, Ranges, are_disjoint
 from bnlearn_params.graph.labels import Label, plain
-from bnlearn_params.graph.structure import Structure
+from bnlearn_params.graph.time import First, Previous
 
-_NOTE = "bnlearn-params-types"
-_NOTE_PATTERN = re.compile(rb"(?:\n//|\n%|\n<!--) " + _NOTE.encode() + rb" ([\w%.~]++)")
+_TYPES, _BINS = "bnlearn-params-types", "bnlearn-params-bins"
 
 DECODING_ERRORS = (
     LookupError,
@@ -32,6 +34,8 @@ def encoded(label: Label) -> Any:
         return label
     if isinstance(label, float):
         return {"float": repr(label)}
+    if isinstance(label, Previous | First):
+        return {type(label).__name__.lower(): encoded(label.node)}
     if isinstance(label, tuple):
         return {"tuple": [encoded(item) for item in label]}
     if isinstance(label, pd.Interval):
@@ -50,6 +54,10 @@ def decoded(value: Any) -> Any:
             return value
         case {"float": str(text)}:
             return float(text)
+        case {"previous": node}:
+            return Previous(decoded(node))
+        case {"first": node}:
+            return First(decoded(node))
         case {"tuple": list(items)}:
             return tuple(map(decoded, items))
         case {"interval": [left, right, closed]}:
@@ -61,27 +69,64 @@ def decoded(value: Any) -> Any:
     raise ValueError(f"{shown(value)} is not a label")
 
 
-def type_note(structure: Structure) -> str:
-    """Return a comment's text that restores labels' types, or "" if all labels are text."""
-    nodes = [[node, *(structure.states(node) or ())] for node in structure.nodes]
+def encoded_ranges(ranges: Ranges) -> list[Any]:
+    return [[encoded(low), encoded(high), *ends] for low, high, *ends in ranges]
+
+
+def decoded_ranges(entries: Any, count: int) -> Ranges:
+    ranges = tuple(
+        Range(float(decoded(a)), float(decoded(b)), bool(c), bool(d)) for a, b, c, d in entries
+    )
+    if len(ranges) != count or not are_disjoint(ranges):
+        raise ValueError("the ranges of a node overlap, or do not fit its states")
+    return ranges
+
+
+def closing_notes(graph: Graph) -> Iterator[str]:
+    """Yield the text of comments that restore labels' types, and the numbers that bins stand for."""
+    pairs = list(zip(graph.nodes[: graph.width], graph.declared, strict=False))
+    nodes = [[node, *(states.labels if states else ())] for node, states in pairs]
     typed = [list(map(encoded, x)) for x in nodes if any(type(label) is not str for label in x)]
-    # Percent-encoding leaves nothing that another program's reader could trip on.
-    text = quote(json.dumps(typed, separators=(",", ":")), safe="").replace("-", "%2D")
-    return f"{_NOTE} {text}" if typed else ""
+    bins = [
+        [str(node), list(map(str, x.labels)), encoded_ranges(x.ranges)]
+        for node, x in pairs
+        if x and x.ranges
+    ]
+    for mark, entries in ((_TYPES, typed), (_BINS, bins)):
+        # Percent-encoding leaves nothing that another program's reader could trip on.
+        text = quote(json.dumps(entries, separators=(",", ":")), safe="").replace("-", "%2D")
+        yield from [f"{mark} {text}"] * bool(entries)
 
 
-def typed_nodes(
-    content: bytes, states: dict[str, list[str]], source: str
-) -> dict[str, tuple[Label, list[Label]]]:
-    """Read the note. A label that has been edited in the file since stays text."""
-    match = _NOTE_PATTERN.search(content) if _NOTE.encode() in content else None
-    result = {}
+def _note(content: bytes, mark: str) -> Any:
+    pattern = rb"(?:\n//|\n%|\n<!--) " + mark.encode() + rb" ([\w%.~]++)"
+    match = re.search(pattern, content) if mark.encode() in content else None
+    return json.loads(unquote(match[1].decode())) if match else ()
+
+
+class Notes(NamedTuple):
+    """By a node's text: its typed name and states, and its ranges."""
+
+    labels: dict[str, tuple[Label, list[Label]]]
+    ranges: dict[str, Ranges]
+
+
+def read_notes(content: bytes, states: Mapping[str, list[str]], source: str) -> Notes:
+    """A label that has been edited in the file since stays text, and its node loses its bins."""
+    notes = Notes({}, {})
     try:
-        for entry in json.loads(unquote(match[1].decode())) if match else ():
+        for entry in _note(content, _TYPES):
             node, *labels = map(decoded, entry)
             by_text = {str(label): label for label in labels}
-            if str(node) in states:
-                result[str(node)] = node, [by_text.get(text, text) for text in states[str(node)]]
+            notes.labels[str(node)] = (
+                node,
+                [by_text.get(text, text) for text in states.get(str(node), ())],
+            )
+        for node, texts, ranges in _note(content, _BINS):
+            if states.get(node) == texts:
+                notes.ranges[node] = decoded_ranges(ranges, len(texts))
     except DECODING_ERRORS:
-        raise FormatError(f"{source}: the closing {_NOTE} comment is damaged; delete it.") from None
-    return result
+        raise FormatError(
+            f"{source}: a closing bnlearn-params comment is damaged; delete it."
+        ) from None
+    return notes

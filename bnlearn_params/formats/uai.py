@@ -5,8 +5,8 @@ import re
 from functools import partial
 
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import shown
-from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.errors import shown, warn
+from bnlearn_params.formats.network_builder import NetworkBuilder, first_parent_fastest
 from bnlearn_params.formats.scanner import HASH_COMMENTS, Scanner
 from bnlearn_params.nodes.table.layout import MOST_PARENTS, check_table_size
 
@@ -35,9 +35,18 @@ def read(text: str, source: str) -> NetworkBuilder:
         size = _count(scanner, f"the size of a scope, at most {MOST_PARENTS + 1}", MOST_PARENTS + 2)
         place = scanner.start
         scopes.append(([str(_count(scanner, "a variable", nodes)) for _ in range(size)], place))
+    is_agrum = bool(re.search(r"^\d+( \d+)+ +# \S", text, re.M)) and all(
+        scope[-1:] == [str(v)] for v, (scope, _) in enumerate(scopes)
+    )
+    if is_agrum and any(len(scope) > 2 for scope, _ in scopes):
+        warn(
+            f"{source} names its scopes in comments as aGrUM does, so the first parent is taken to change fastest."
+        )
     for scope, place in scopes:
         span = _table_span(scanner)
-        builder.add_family(scope[-1:] + scope[:-1], place, partial(_table, scanner, scope, span))
+        builder.add_family(
+            scope[-1:] + scope[:-1], place, partial(_table, scanner, scope, span, is_agrum)
+        )
     if token := scanner.next():
         raise scanner.unexpected(token, "the end of the file")
     return builder
@@ -59,9 +68,14 @@ def _table_span(scanner: Scanner) -> tuple[int, int] | None:
 
 
 def _table(
-    scanner: Scanner, scope: list[str], span: tuple[int, int] | None, shape: tuple[int, ...]
+    scanner: Scanner,
+    scope: list[str],
+    span: tuple[int, int] | None,
+    is_agrum: bool,
+    shape: tuple[int, ...],
 ) -> Floats | None:
     if span is None:
         return None
     text = scanner.text[span[0] : span[1]]
-    return scanner.builder.numbers(text, math.prod(shape), span[0], scope[-1])
+    numbers = scanner.builder.numbers(text, math.prod(shape), span[0], scope[-1])
+    return first_parent_fastest(numbers, shape) if is_agrum else numbers

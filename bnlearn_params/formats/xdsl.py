@@ -1,18 +1,25 @@
-"""GeNIe's XDSL. Deterministic and noisy-MAX nodes are expanded to tables."""
+"""GeNIe's XDSL. Deterministic nodes are expanded to tables, and by default noisy-MAX nodes too."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import listed, shown
-from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.errors import listed, shown, warn
+from bnlearn_params.formats.network_builder import NetworkBuilder, first_parent_fastest
 from bnlearn_params.formats.node_texts import identifier, node_texts
 from bnlearn_params.formats.xml_tree import Element, escaped, parse
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.states import States
 from bnlearn_params.graph.structure import graph_of
-from bnlearn_params.model.network import Network
+from bnlearn_params.model.assembly import Joint, assembly_of
+from bnlearn_params.model.network import Network, joint_of, network_of
+from bnlearn_params.nodes.noisy_max.links import expanded
+from bnlearn_params.nodes.noisy_max.model import NoisyMax
 
 
 def _text(node: Element, tag: str) -> str:
@@ -38,58 +45,200 @@ def _deterministic(builder: NetworkBuilder, node: Element, shape: tuple[int, ...
     return table
 
 
-def _noisy_max(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> Floats:
-    """P(X is state s or a weaker one) is the product of that tail over each cause and the leak."""
+def _by_agrum(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> Floats | None:
+    numbers = _probabilities(builder, node, shape)
+    return None if numbers is None else first_parent_fastest(numbers, shape)
+
+
+def _strengths(builder: NetworkBuilder, node: Element, cards: Sequence[int]) -> list[Ints]:
+    """Return each parent's states from strongest to absent."""
+    name = node.attributes["id"]
+    numbers = builder.numbers(_text(node, "strengths"), sum(cards), node.line, name)
+    orders = np.split(numbers, np.cumsum(cards, dtype=np.int64))[:-1]
+    if any(sorted(order) != list(range(len(order))) for order in orders):
+        raise builder.error(
+            node.line, f"the strengths of {shown(name)} must list each state of each parent once."
+        )
+    return [order.astype(np.int64) for order in orders]
+
+
+def _links(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> list[Floats]:
+    """Return the leak, then each parent's links by state. The child's last state is absent."""
     name, (*cards, width) = node.attributes["id"], shape
     size = (sum(cards) + 1) * width
     causes = builder.numbers(_text(node, "parameters"), size, node.line, name).reshape(-1, width)
     if not (((causes >= 0) & (causes <= 1.01)).all() and (abs(causes.sum(1) - 1) <= 0.01).all()):
         raise builder.error(node.line, f"each distribution of {shown(name)} must sum to 1.")
-    strengths = builder.numbers(_text(node, "strengths"), sum(cards), node.line, name)
-    tails = np.cumsum((causes / causes.sum(1, keepdims=True))[:, ::-1], axis=1)[:, ::-1]
-    product, start = tails[-1], 0
-    for card in cards:
-        states = strengths[start : start + card]
-        if sorted(states) != list(range(card)):
-            fault = f"the strengths of {shown(name)} must list each state of each parent once."
-            raise builder.error(node.line, fault)
-        product = product[..., None, :] * tails[start + np.argsort(states)]
-        start += card
-    table: Floats = np.abs(np.diff(product, append=0))
-    return table
+    sums = causes.sum(1, keepdims=True)
+    *blocks, leak = np.split(
+        causes / np.where(abs(sums - 1) > 1e-13, sums, 1), np.cumsum(cards, dtype=np.int64)
+    )
+    return [
+        leak[0],
+        *(
+            x[order.argsort()]
+            for x, order in zip(blocks, _strengths(builder, node, cards), strict=True)
+        ),
+    ]
 
 
-_READERS = {"cpt": _probabilities, "deterministic": _deterministic, "noisymax": _noisy_max}
+def _expanded(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> Floats:
+    return expanded([x[..., ::-1] for x in _links(builder, node, shape)])[..., ::-1]
 
 
-def read(content: bytes, source: str) -> NetworkBuilder:
+def _noisy_entry(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> dict[str, Any]:
+    leak, *links = _links(builder, node, shape)
+    return {"leak": leak, "links": dict(zip(_text(node, "parents").split(), links, strict=True))}
+
+
+def _noisy_kind(builder: NetworkBuilder, node: Element, names: list[str]) -> NoisyMax:
+    builder.require_chance_nodes()
+    orders = _strengths(builder, node, [len(builder.states[name]) for name in names[1:]])
+    codes = [-1, *(order[-1] for order in orders)]
+    absent = {name: builder.states[name][code] for name, code in zip(names, codes, strict=True)}
+    return NoisyMax(absent if len(set(absent.values())) > 1 else absent[names[0]])
+
+
+def _noisy_adder(builder: NetworkBuilder, node: Element, shape: tuple[int, ...]) -> None:
+    name = shown(node.attributes["id"])
+    raise builder.error(
+        node.line,
+        f"{name} is of type 'noisyadder'. Make it a table in GeNIe, or use load_structure.",
+    )
+
+
+_READERS = {
+    "cpt": _probabilities,
+    "deterministic": _deterministic,
+    "noisymax": _expanded,
+    "noisyadder": _noisy_adder,
+}
+
+
+def read(content: bytes, source: str, expand: bool = True) -> NetworkBuilder:
     root, builder = parse(content, source, "smile"), NetworkBuilder(source)
     nodes = [node for group in root.all("nodes") for node in group.children]
-    for node in (node for group in root.all("dynamic") for node in group.children):
-        raise builder.unsupported(node.line, node.attributes.get("id", ""), "dynamic")
-    for node in nodes:
-        if node.tag not in _READERS:
-            raise builder.unsupported(node.line, node.attributes.get("id", ""), node.tag)
+    later = [node for group in root.all("dynamic") for node in group.children]
+    apps = (
+        x.attributes.get("app", "") for group in root.all("extensions") for x in group.all("genie")
+    )
+    readers = _READERS | (
+        {"cpt": _by_agrum} if any(app.startswith("aGrUM") for app in apps) else {}
+    )
+    for node in nodes + later:
         if any("id" not in element.attributes for element in (node, *node.all("state"))):
             raise builder.error(node.line, "every node and state needs an id.")
-        states = [state.attributes["id"] for state in node.all("state")]
-        builder.add_node(node.attributes["id"], states, node.line)
     for node in nodes:
+        if node.tag in readers:
+            builder.add_node(
+                node.attributes["id"],
+                [state.attributes["id"] for state in node.all("state")],
+                node.line,
+            )
+        else:
+            builder.add_other(node.attributes["id"], node.tag, node.line)
+    for node in (node for node in nodes if node.tag in readers):
         names = [node.attributes["id"], *_text(node, "parents").split(maxsplit=len(nodes))]
-        builder.add_family(names, node.line, partial(_READERS[node.tag], builder, node))
+        is_kept = node.tag == "noisymax" and not expand and not later
+        builder.add_family(
+            names, node.line, partial(_noisy_entry if is_kept else readers[node.tag], builder, node)
+        )
+        if is_kept:
+            builder.kinds[names[0]] = _noisy_kind(builder, node, names)
+    if later:
+        _read_time(builder, nodes, later)
     return builder
 
 
-def write(network: Network) -> Iterator[str]:
-    nodes = node_texts(network)
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
-    yield '<smile version="1.0" id="unknown" numsamples="10000">\n  <nodes>'
-    for v in graph_of(network).order:  # GeNIe needs parents before their children
-        node = nodes[v]
-        yield f'    <cpt id="{identifier("XDSL", node.name)}">'
+def _read_time(builder: NetworkBuilder, nodes: list[Element], later: list[Element]) -> None:
+    for node in (node for node in nodes if node.attributes.get("dynamic") != "plate"):
+        raise builder.error(
+            node.line,
+            f"{shown(node.attributes['id'])} is off the temporal plate. Every node must repeat in each step.",
+        )
+    for node in later:
+        if node.attributes.get("order", "1") != "1" or node.tag not in ("cpt", "deterministic"):
+            raise builder.error(
+                node.line,
+                f"{shown(node.attributes['id'])} needs a table with arcs of order 1: edges reach one step back.",
+            )
+        names = [node.attributes["id"], *_text(node, "parents").split(maxsplit=len(nodes))]
+        builder.add_later_family(names, node.line, partial(_READERS[node.tag], builder, node))
+
+
+def _numbers(values: Any) -> str:
+    return " ".join(map(repr, np.ravel(values).tolist()))
+
+
+def _noisy_lines(graph: Graph, v: int, entry: dict[str, Any]) -> Iterator[str]:
+    kind = cast(NoisyMax, graph.kinds[v])
+    orders = [
+        sorted(range(graph.cards[u]), key=kind.absent_code(graph, u).__eq__)
+        for u in graph.parents[v]
+    ]
+    rows = np.vstack(
+        [
+            *(x[order] for x, order in zip(entry["links"].values(), orders, strict=True)),
+            entry["leak"],
+        ]
+    )
+    yield f"      <strengths>{_numbers(list(chain(*orders)))}</strengths>"
+    yield f"      <parameters>{_numbers(rows)}</parameters>"
+
+
+def _with_absent_last(network: Network) -> Network:
+    """GeNIe's noisy-MAX has its absent state last, so a child that has it first is turned round."""
+    joint = joint_of(network)
+    graph = joint.graph
+    noisy = [
+        v
+        for v, kind in enumerate(graph.kinds)
+        if isinstance(kind, NoisyMax) and not kind.absent_code(graph, v)
+    ]
+    if not noisy:
+        return network
+    turned = graph.with_states({v: States(graph.states(v).labels[::-1]) for v in noisy})
+    return network_of(Joint(turned, assembly_of(turned).aligned(joint.theta, graph, "the network")))
+
+
+def _node_lines(network: Network, is_dynamic: bool) -> Iterator[str]:
+    graph, nodes = graph_of(network), node_texts(network, "XDSL", () if is_dynamic else (NoisyMax,))
+    if odd := [x for node in nodes for x in node.states if not (x.isascii() and x.isidentifier())]:
+        warn(
+            f"GeNIe may refuse the states {listed(odd, 6)}: its ids have only letters, digits and _, and start with no digit."
+        )
+    for v in graph.order:  # GeNIe needs parents before their children
+        node, tag = nodes[v], "noisymax" if nodes[v].entry else "cpt"
+        plate = ' dynamic="plate"' * is_dynamic
+        yield f'    <{tag} id="{identifier("XDSL", node.name)}"{plate}>'
         yield from (f'      <state id="{escaped("XDSL", state)}" />' for state in node.states)
         if node.parents:
             yield f"      <parents>{' '.join(parent.name for parent in node.parents)}</parents>"
-        yield f"      <probabilities>{' '.join(' '.join(row) for row in node.rows)}</probabilities>"
-        yield "    </cpt>"
-    yield "  </nodes>\n</smile>"
+        if node.entry:
+            yield from _noisy_lines(graph, v, node.entry)
+        else:
+            yield f"      <probabilities>{' '.join(' '.join(row) for row in node.rows)}</probabilities>"
+        yield f"    </{tag}>"
+
+
+def _time_lines(joint: Joint) -> Iterator[str]:
+    graph = joint.graph
+    yield '  <dynamic numslices="10">'
+    for v, parents in enumerate(graph.parents[: graph.width]):
+        if lagged := [graph.nodes[graph.sources[u]] for u in parents if u >= graph.width]:
+            axes = sorted(range(len(parents)), key=lambda k: parents[k] >= graph.width)
+            yield f'    <cpt id="{graph.nodes[v]}" order="1">\n      <parents>{" ".join(map(str, lagged))}</parents>'
+            yield f"      <probabilities>{_numbers(joint.assembly.table(joint.theta, v).transpose(*axes, -1))}</probabilities>\n    </cpt>"
+    yield "  </dynamic>"
+
+
+def write(network: Network) -> Iterator[str]:
+    is_dynamic = graph_of(network).is_dynamic
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield '<smile version="1.0" id="unknown" numsamples="10000">\n  <nodes>'
+    yield from _node_lines(
+        network.initial if is_dynamic else _with_absent_last(network), is_dynamic
+    )
+    yield "  </nodes>"
+    yield from _time_lines(joint_of(network)) if is_dynamic else ()
+    yield "</smile>"

@@ -69,7 +69,7 @@ class _Builder:
         return self.path[0].children[0]
 
 
-def parse(content: bytes, source: str, root_tag: str) -> Element:
+def parse(content: bytes, source: str, *root_tags: str) -> Element:
     """Parse a file in the encoding that it declares. A DOCTYPE is fine, but entities are not."""
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import ParseError, XMLParser
@@ -89,9 +89,9 @@ def parse(content: bytes, source: str, root_tag: str) -> Element:
         ) from None
     except (ParseError, LookupError, ValueError) as error:
         raise FormatError(f"{source} is truncated or is not well-formed XML: {error}.") from None
-    if root.tag != root_tag:
+    if root.tag not in root_tags:
         raise FormatError(
-            f"{source} starts with <{root.tag}> where <{root_tag}> is expected. Check its "
+            f"{source} starts with <{root.tag}> where <{root_tags[0]}> is expected. Check its "
             "extension: .xdsl for GeNIe, .xml for XMLBIF."
         )
     return root

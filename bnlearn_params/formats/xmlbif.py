@@ -15,8 +15,8 @@ _CHANCE_TYPES = ("nature", "chance", "discrete")
 
 
 def read(content: bytes, source: str) -> NetworkBuilder:
-    root, builder = parse(content, source, "bif"), NetworkBuilder(source)
-    networks = root.all("network")
+    root, builder = parse(content, source, "bif", "network"), NetworkBuilder(source)
+    networks = root.all("network") if root.tag == "bif" else [root]
     if len(networks) != 1:
         raise builder.error(root.line, f"expected one NETWORK but found {len(networks)}.")
     for element in networks[0].children:
@@ -42,7 +42,7 @@ def _read_variable(element: Element, builder: NetworkBuilder) -> None:
         raise builder.error(element.line, f"a VARIABLE needs one NAME, not {shown(names)}.")
     for kind in [element.attributes.get("type", "nature"), *element.texts("type")]:
         if kind.lower() not in _CHANCE_TYPES:
-            raise builder.unsupported(element.line, names[0], kind)
+            return builder.add_other(names[0], kind, element.line)
     builder.add_node(names[0], element.texts("outcome", "value"), element.line)
 
 
@@ -64,7 +64,7 @@ def _tag(tag: str, label: str) -> str:
 
 
 def write(network: Network) -> Iterator[str]:
-    nodes = node_texts(network)
+    nodes = node_texts(network, "XMLBIF")
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield '<BIF VERSION="0.3">\n<NETWORK>\n  <NAME>unknown</NAME>'
     for node in nodes:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import DataError, listed, one_of
+from bnlearn_params.errors import DataError, listed, one_of, shown, warn
 from bnlearn_params.extras import require
 from bnlearn_params.graph.graph import label_index
 from bnlearn_params.graph.labels import Label
@@ -14,6 +14,7 @@ from bnlearn_params.graph.structure import Structure, graph_of, structure_of
 from bnlearn_params.inference.prediction import predict_proba
 from bnlearn_params.learning.fitting import fit, update
 from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.nodes.gaussian.model import Gaussian
 from bnlearn_params.nodes.local_model import Prior
 
 require("sklearn", "sklearn")
@@ -31,7 +32,8 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
     With no `structure` it is naive Bayes. A frame's columns are matched by name; an array's are
     the structure's other nodes, in order. `method`, `prior` and `missing` are those of `fit`.
     With `handle_unknown="ignore"`, a label that the model lacks is, in prediction, a gap and a
-    warning instead of an error. `model_` is the `FittedNetwork`.
+    warning instead of an error. `continuous` names the features that are Gaussian, or is "floats" for every
+    column of floats. `model_` is the `FittedNetwork`.
     """
 
     model_: FittedNetwork
@@ -45,6 +47,7 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         prior: Prior | None = None,
         missing: str = "em",
         handle_unknown: str = "error",
+        continuous: Any = (),
     ) -> None:
         self.structure = structure
         self.target = target
@@ -52,6 +55,7 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         self.prior = prior
         self.missing = missing
         self.handle_unknown = handle_unknown
+        self.continuous = continuous
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,7 +70,7 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         if not hasattr(self, "model_"):
             return self._fit(X, y, classes, sample_weight)
         cases = self._with_target(self._features(X, reset=False), y)
-        self.model_ = update(self.model_, cases, weights=_weights(sample_weight))
+        self.model_ = update(self.model_, self._decoded(cases), weights=_weights(sample_weight))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -96,12 +100,19 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
             if self.structure is None
             else structure_of(graph_of(self.structure))
         )
+        if self.structure is None and self.target in features:
+            warn(
+                f"X has a column {shown(self.target)}, which is the target's name, so it is ignored. If it is a feature, give another target."
+            )
+        if numbers := self._numbers(cases.iloc[:, :-1]):
+            structure = Structure(structure, kinds=dict.fromkeys(numbers, Gaussian()))
+        self._recoding = self._recoded_states(structure, cases.iloc[:, -1])
         seen = cases.iloc[:, -1].dropna().tolist() if classes is None else list(classes)
         if classes is not None and structure.states(self.target) is None:
             structure = Structure(structure, states={self.target: sorted(seen)})
         self.model_ = fit(
             structure,
-            cases,
+            self._decoded(cases),
             method=self.method,
             prior=self.prior,
             weights=_weights(sample_weight),
@@ -110,11 +121,42 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         self._set_classes(seen)
         return self
 
+    def _numbers(self, features: pd.DataFrame) -> list[Label]:
+        if isinstance(self.continuous, str) and self.continuous == "floats":
+            return [
+                name
+                for name, column in features.infer_objects().items()
+                if column.dtype.kind == "f"
+            ]
+        return [self.continuous] if isinstance(self.continuous, str) else list(self.continuous)
+
+    def _recoded_states(self, structure: Structure, y: pd.Series) -> dict[int, Label]:
+        """Undo scikit-learn's ensembles, which number the sorted classes before they fit."""
+        graph = graph_of(structure)
+        states = graph.declared[graph.position(self.target)]
+        if (
+            states is None
+            or not states.is_text
+            or y.dtype.kind not in "iu"
+            or any(map(states.matches, y.unique()))
+        ):
+            return {}
+        if set(y.unique()) != set(range(len(states.labels))):
+            return {}
+        return dict(enumerate(sorted(map(str, states.labels))))
+
+    def _decoded(self, cases: pd.DataFrame) -> pd.DataFrame:
+        if self._recoding:
+            cases[self.target] = cases[self.target].map(lambda code: self._recoding.get(code, code))
+        return cases
+
     def _set_classes(self, seen: list[Any]) -> None:
         """Spell the classes as y does, and sort them, as scikit-learn's metrics assume."""
         graph = graph_of(self.model_)
         index = graph.states(graph.position(self.target))
-        spelling = {index.find(label): label for label in dict.fromkeys(seen)}
+        spelling = {
+            index.find(self._recoding.get(label, label)): label for label in dict.fromkeys(seen)
+        }
         classes = label_index(spelling.get(code, state) for code, state in enumerate(index.labels))
         is_mixed = classes.inferred_type.startswith("mixed")
         self._class_states = np.asarray((classes.map(str) if is_mixed else classes).argsort())

@@ -7,7 +7,8 @@ import pytest
 
 import bnlearn_params as bp
 from bnlearn_params.cli import main
-from bnlearn_params.data import delimited, frames
+from bnlearn_params.data.readers import frames
+from bnlearn_params.data.readers import text as text_reader
 from tests import oracle
 
 
@@ -67,7 +68,7 @@ def test_convert_and_validate(run, alarm):
 
 @pytest.mark.parametrize("output", ["o.csv", "o.tsv.gz", "o.parquet"])
 def test_tables_stream_from_file_to_file(run, asia, monkeypatch, output):
-    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 2000)
+    monkeypatch.setattr(text_reader, "PIECE_CHARACTERS", 2000)
     monkeypatch.setattr(frames, "_BLOCK_CELLS", 1)
 
     def read():
@@ -89,7 +90,7 @@ def test_tables_stream_from_file_to_file(run, asia, monkeypatch, output):
 
 
 def test_output_is_replaced_only_once_it_is_complete(run, write, monkeypatch, tmp_path):
-    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 500)
+    monkeypatch.setattr(text_reader, "PIECE_CHARACTERS", 500)
     write("bad.csv", (tmp_path / "cases.csv").read_text() + "x," * 7 + "x\n")
     old = write("o.csv", "old")
     assert "row 401" in run("impute asia bad.csv -o o.csv", status=1)

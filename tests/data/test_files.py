@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bnlearn_params as bp
-from bnlearn_params.data import delimited
+from bnlearn_params.data.readers import text as text_reader
 
 EDGES = [("smoke", "cough")]
 DECLARED = bp.Structure(EDGES, states={"smoke": ["no", "yes"], "cough": [0, 1]})
@@ -94,7 +94,7 @@ def test_empty_rows_are_reported_in_learning_and_kept_in_prediction(write):
     st.integers(12, 60),
 )
 def test_where_the_text_is_cut_makes_no_difference(write, monkeypatch, notes, size):
-    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", size)
+    monkeypatch.setattr(text_reader, "PIECE_CHARACTERS", size)
     frame = pd.DataFrame({"a": range(len(notes)), "b": notes})
     path = write("a.csv", frame.to_csv(index=False, lineterminator="\r\n"))
     structure = bp.Structure([("a", "b")], states={"a": frame["a"], "b": sorted(set(notes))})

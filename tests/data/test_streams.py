@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import bnlearn_params as bp
-from bnlearn_params.data import dataset, delimited, frames
+from bnlearn_params.data import intake
+from bnlearn_params.data.readers import frames
+from bnlearn_params.data.readers import text as text_reader
 from tests import oracle
 
 K2 = bp.priors.Symmetric(1)
@@ -14,7 +16,7 @@ TIGHT = bp.EMOptions(tol=1e-13)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 8000)
+    monkeypatch.setattr(text_reader, "PIECE_CHARACTERS", 8000)
     monkeypatch.setattr(frames, "_BLOCK_CELLS", 1)
 
 
@@ -30,7 +32,7 @@ def test_every_source_gives_the_model_of_a_fit_in_memory(asia, data, tmp_path, m
     weights = np.arange(len(data)) % 3
     want = bp.fit(asia.structure.edges, data, weights=weights, em=TIGHT)
     monkeypatch.setattr(bp.settings, "em_bytes", budget)
-    monkeypatch.setattr(dataset, "_HELD_BYTES", budget)
+    monkeypatch.setattr(intake, "_HELD_BYTES", budget)
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / "_SUCCESS").touch()
     data.to_csv(tmp_path / "all.csv")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bnlearn_params as bp
-from bnlearn_params.data import strings
+from bnlearn_params.data.readers import strings
 from tests.oracle import blanked
 
 # Lengths on both sides of a word's and of two, and strings that differ only in the middle.
@@ -21,6 +21,7 @@ def test_strings_are_numbered_as_arrow_does(cells, skip, is_large):
     array = pa.array(cells * 2, pa.large_string() if is_large else pa.string())[skip:]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strings, "LONG_COLUMN", 0)
+        patch.setattr(strings.STRINGS, "is_on", True)
         ours, theirs = strings.dictionary_encoded(array), array.dictionary_encode()
     ours.validate(full=True)
     assert ours.indices.to_pylist() == theirs.indices.to_pylist()

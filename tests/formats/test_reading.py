@@ -94,14 +94,18 @@ FAULTS = [
     ("a.bif", "", "no nodes"),
     ("a.bif.gz", BIF, "not a gzip"),
     ("a.net", NET.replace("node hose", "decision hose"), "'hose' is of type 'decision'"),
-    ("a.net", NET.replace("node hose", "continuous node hose"), "'hose' is of type 'continuous'"),
+    ("a.net", NET.replace("node hose", "continuous node hose"), "continuous parent 'hose'"),
     ("a.net", NET.replace("node hose", "gadget hose"), "gadget hose"),
     ("a.xml", XMLBIF.replace('"nature"', '"utility"'), "line 4.*'sky' is of type 'utility'"),
     ("a.xml", XMLBIF.replace("]>", '<!ENTITY x "y"> ]>'), "entities"),
     ("a.xml", XDSL, "xdsl for GeNIe"),
     ("a.xdsl", with_lawn('<equation id="lawn"/>'), "'lawn' is of type 'equation'"),
     ("a.uai", samples.UAI.replace("BAYES", "MARKOV"), "MARKOV"),
-    ("a.dne", "", "extension"),
+    ("a.doc", "", "extension"),
+    ("a.neta", "", "Save As"),
+    ("a.bif", BIF.replace("variable hose", "/* variable hose").replace("*/", ""), "never closed"),
+    ("a.bif", BIF + "network revised; variable B { }", "expected '{'"),
+    ("a.dsc", samples.DSC.replace("default :", "function: max; default :"), "function 'max'"),
 ]
 
 

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 
 import bnlearn_params as bp
-from bnlearn_params.inference import batches
 from tests import oracle
 from tests.standard import standard
 
@@ -18,12 +17,8 @@ def arbitrary_rows(network, seed):
     return oracle.mixed_gaps(frame, seed).set_axis(range(100, 121))
 
 
-@pytest.mark.parametrize(
-    "shared_work", [batches._SHARED_PLAN_WORK, 0], ids=["one plan", "by pattern"]
-)
 @given(oracle.networks(), oracle.seeds)
-def test_table_answers_equal_the_enumerated_joint(monkeypatch, shared_work, network, seed):
-    monkeypatch.setattr(batches, "_SHARED_PLAN_WORK", shared_work)
+def test_table_answers_equal_the_enumerated_joint(engine, network, seed):
     frame, table, target = arbitrary_rows(network, seed), oracle.joint(network), network.nodes[0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bp.BayesNetWarning)

@@ -70,7 +70,7 @@ def test_unknown_labels_are_errors_unless_ignored_aloud():
     x, new = pd.DataFrame({"a": list("ppq")}), pd.DataFrame({"a": ["r"]})
     with pytest.raises(bp.DataError, match="'r'"):
         BayesianNetworkClassifier().fit(x, [0, 0, 1]).predict(new)
-    with pytest.warns(bp.BayesNetWarning, match="'r', taken as gaps"):
+    with pytest.warns(bp.BayesNetWarning, match="taken as gaps.*'r'"):
         assert BayesianNetworkClassifier(handle_unknown="ignore").fit(x, [0, 0, 1]).predict(
             new
         ) == [0]

@@ -149,7 +149,7 @@ def test_a_few_gappy_columns_work_on_a_grid_whose_whole_tree_is_too_large():
     few.iloc[:20, ::100] = np.nan
     assert bp.fit(edges, few, prior=K2).counts[(0, 0)].sum() == pytest.approx(60)
     with pytest.raises(bp.TooLargeError, match='missing="available"'):
-        bp.fit(edges, oracle.blanked(data), prior=K2)
+        bp.fit(edges, oracle.blanked(data, 0.9), prior=K2)
 
 
 def test_rows_that_would_underflow_still_give_their_expected_counts():

@@ -83,7 +83,9 @@ def test_bdeu_agrees_with_pgmpy(alarm):
 @given(oracle.networks(), oracle.seeds)
 def test_the_marginal_likelihood_is_the_product_of_successive_predictions(network, seed):
     data, prior = bp.sample(network, 6, seed=seed), priors.BDeu(3)
-    models = [bp.fit(network, data, prior=prior, weights=np.arange(6) < i) for i in range(6)]
+    models = [
+        bp.fit(network, data, prior=prior, weights=(np.arange(6) < i) + 1e-300) for i in range(6)
+    ]
     want = sum(bp.log_likelihood(model, data)[i] for i, model in enumerate(models))
     assert bp.log_marginal_likelihood(network, data, prior) == pytest.approx(want)
 

@@ -47,7 +47,8 @@ def test_labels_appear_as_typed_on_the_axes_given(awkward):
 
 @given(oracle.networks())
 def test_every_node_and_edge_is_placed_downward_without_overlap(network):
-    placement, nodes = place(network.structure), network.nodes
+    nodes = network.nodes
+    placement = place([list(map(nodes.index, network.parents(v))) for v in nodes])
     assert sorted((nodes[u], nodes[v]) for u, v, _ in placement.routes) == sorted(
         network.structure.edges
     )

@@ -163,7 +163,9 @@ def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[An
         table = arrow_csv.read_csv(
             pa.py_buffer(piece),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, column_names=names),
-            arrow_csv.ParseOptions(delimiter=sep, quote_char=has_quotes and '"', invalid_row_handler=on_ragged_row),
+            arrow_csv.ParseOptions(
+                delimiter=sep, quote_char=has_quotes and '"', invalid_row_handler=on_ragged_row
+            ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(wanted, pa.string()),
