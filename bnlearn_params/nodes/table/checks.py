@@ -34,6 +34,7 @@ def by_position(
     if len(found) < len(values):
         raise StructureError(f"Two entries give {what} for the same node.")
     wanted = list(range(len(graph.nodes)) if nodes is None else nodes)
+    found = {x: found[v] for x, v in enumerate(graph.sources) if v in found} | found
     for v in wanted:
         if v not in found:
             raise StructureError(f"{graph.name(v)} has no entry; give {what} for each node.")

@@ -8,6 +8,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import shown
 from bnlearn_params.nodes.local_model import weighted_logs
+from bnlearn_params.nodes.table.constraints import parents_named
 from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.region import Region
 from bnlearn_params.nodes.table.truncated import sweep, truncated_draws
@@ -21,6 +22,16 @@ class ConstrainedEstimator(TableEstimator):
         graph, by_node = self.layout.graph, defaultdict(list)
         for constraint in self.setup.constraints:
             by_node[graph.position(constraint.node)].append(constraint)
+        for x, v in (
+            (x, v) for x, v in enumerate(graph.sources) if x != v and x in self.layout.place
+        ):
+            # The first step keeps the constraints that name only parents within a step.
+            if own := [
+                c
+                for c in by_node.get(v, ())
+                if set(map(graph.position, parents_named(c))) <= set(graph.parents[x])
+            ]:
+                by_node[x] = own
         return [(self.layout.part(v), Region(graph, v, own)) for v, own in by_node.items()]
 
     def held(self, theta: Floats, weights: Floats | None = None) -> Floats:

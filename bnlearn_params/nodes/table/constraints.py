@@ -67,6 +67,10 @@ class Monotone:
 Constraint = Between | Monotone
 
 
+def parents_named(constraint: Constraint) -> list[Label]:
+    return [constraint.parent] if isinstance(constraint, Monotone) else list(constraint.given or ())
+
+
 def read_constraints(graph: Graph, given: Any, fixed: Collection[int]) -> tuple[Constraint, ...]:
     """Check all that can be checked before the states are known."""
     found = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
@@ -80,9 +84,7 @@ def read_constraints(graph: Graph, given: Any, fixed: Collection[int]) -> tuple[
             raise StructureError(
                 f"{constraint} needs a plain table to learn, and {graph.name(v)} is {'fixed' if v in fixed else graph.kinds[v]}."
             )
-        for parent in (
-            [constraint.parent] if isinstance(constraint, Monotone) else constraint.given or ()
-        ):
+        for parent in parents_named(constraint):
             if graph.position(parent) not in graph.parents[v]:
                 raise StructureError(
                     f"In {constraint}, {shown(parent)} is not among the parents of {graph.name(v)}: {listed(graph.parent_names(v))}."

@@ -142,7 +142,12 @@ class TableEstimator(DirichletEstimator):
     def notes(self, statistics: Floats, theta: Floats) -> list[str]:
         """Warn where a prior's zero has given way to the data."""
         if self.alpha is not None and self.fallback is not None and self.setup.start is None:
-            ruled_out = (self.fallback == 0) & (self.beta == 0) & (theta > 0) & (statistics > 0)
+            ruled_out = (
+                (self.fallback == 0)
+                & (self.beta == 0)
+                & (theta > 0)
+                & ((self.setup.available > 0) | (statistics > 0.5))
+            )
             if (ruled_out & (self.layout.spread(self.layout.row_sums(self.fallback)) > 0)).any():
                 graph, cell = self.layout.graph, int(ruled_out.argmax())
                 v, row = self.layout.locate(

@@ -1,116 +1,243 @@
-"""The pseudo-counts of `priors.Hierarchical`, learned from each node's own counts.
+"""The pseudo-counts of `priors.Hierarchical`. `docs/estimators.md` gives the model.
 
-A row's prior is a mixture over the guesses of `backoff` and the kinds of `components`. The table's
-other rows weigh the components by their marginal likelihood, and the row's own counts n then
-update the weights. α is chosen so that Dirichlet(n + α) has the mixture's posterior mean and, as
-nearly as α > 0 allows, its spread. `docs/estimators.md` says how the constants were chosen.
+A component is a trend of `row_means` with a spread of rows around it. Arrays have the axes
+(row, trend, spread, state), or some of them.
 """
 
 import functools
-import math
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, spans
-from bnlearn_params.nodes.table.backoff import guesses
+from bnlearn_params.arrays import Flags, Floats, Ints, normalised, ranges, softmax, spans, starts_of
 from bnlearn_params.nodes.table.layout import TableLayout
-from bnlearn_params.nodes.table.row_priors import KINDS
+from bnlearn_params.nodes.table.row_means import Regressions, Shape, Trend
 
-# The chance that a row is unlike the rest of its table.
-_ODD_ROW = 0.04
-# The guesses come from the same rows that judge them, so their evidence is discounted.
-_TEMPERING = 0.8
-# Past this many cases log Γ has lost the digits that tell components apart, and the prior its say.
+TRENDS = (
+    Trend(0.3, 0.1, 0.0, 3.0),
+    Trend(2.0, 0.3, 0.0, 20.0),
+    Trend(2.0, 1.2, 0.0, 10.0),
+    Trend(2.0, 3.0, 0.0, 10.0),
+    Trend(2.0, 3.0, 0.8, 10.0),
+)
+STRENGTHS = np.array([0.25, 1.0, 4.0, 16.0, 64.0, 512.0])
+PEAKS = np.array([[10.0, 0.003], [20.0, 1.0], [70.0, 10.0]])
+"""One state, drawn from the trend, has the first pseudo-count. All states share the second."""
+PEAK_WEIGHT = 1.0
+ODD_ROW = 0.05
+TEMPERING = 0.8
+EVEN_TABLES = 3.0
 _MOST_CASES = 1e7
+"""Past this, log Γ has lost the digits that tell components apart, and the prior its say."""
 _BATCH_CELLS = 2**13
 
 
-def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
-    by_shape = defaultdict(list)
-    for v, shape in enumerate(layout.shapes):
-        by_shape[(*(card for card in shape[:-1] if card > 1), shape[-1])].append(v)
-    alpha = np.ones(layout.size)
-    for shape, nodes in by_shape.items():
-        size = math.prod(shape)
-        for start, stop in spans(len(nodes), max(_BATCH_CELLS // size, 1)) if shape[-1] > 1 else ():
-            cells = layout.offsets[nodes[start:stop], None] + np.arange(size)
-            alpha[cells] = _learn(counts[cells].reshape(-1, *shape)).reshape(cells.shape)
-    return alpha
+def _log_rising(base: Floats, steps: Floats) -> Floats:
+    """Return log Γ(base + steps) − log Γ(base)."""
+    from scipy.special import gammaln
+
+    return gammaln(base + steps) - gammaln(base)  # type: ignore[no-any-return]
 
 
 class _Rows:
-    """Some rows of some tables, and how well each component fits them.
+    """Some rows, their guesses, and how well each component fits them."""
 
-    `likelihood` and `evidence` have the axes (guess, component, table, row).
-    """
+    def __init__(self, counts: Floats, means: Floats, doubt: Floats) -> None:
+        self.counts, self.means, totals = counts, means, counts.sum(1)[:, None, None]
+        # Doubt about the mean adds to the variance of the row, as a lower strength would.
+        self.strengths = 1 / (1 - (1 - doubt[..., None]) * STRENGTHS / (STRENGTHS + 1)) - 1
+        row, state = counts.nonzero()
+        terms = _log_rising(
+            self.strengths[row] * means[row, :, state, None], counts[row, state, None, None]
+        )
+        smooth = np.add.reduceat(terms, row.searchsorted(np.arange(len(counts))))
+        floors = PEAKS[:, 1:] / counts.shape[1]
+        flat = _log_rising(floors, counts[:, None])
+        gains = _log_rising(floors + PEAKS[:, :1], counts[:, None]) - flat
+        best = gains.max(2)
+        self.favour = np.exp(gains - best[..., None])  # (row, peak, its state)
+        self.favour_sums = means @ self.favour.swapaxes(1, 2)
+        peaked = (flat.sum(2) + best)[:, None] + np.log(self.favour_sums)
+        self.sizes = np.concatenate(
+            [self.strengths, np.broadcast_to(PEAKS.sum(1), peaked.shape)], axis=2
+        )
+        logs = np.concatenate([smooth, peaked], axis=2) - _log_rising(self.sizes, totals)
+        self.likelihood = np.exp(logs - logs.max((1, 2), keepdims=True))
+        odd = ODD_ROW * self.likelihood.mean((1, 2), keepdims=True)
+        self.evidence = TEMPERING * np.log((1 - ODD_ROW) * self.likelihood + odd)
 
-    def __init__(self, counts: Floats, means: Floats, prior: Floats) -> None:
-        self.shape, self.prior = counts.shape, prior
-        self.counts = counts.reshape(-1, counts.shape[-1])
-        means = means.reshape(len(means), *self.counts.shape)
-        self.kinds = [kind(self.counts, means) for kind in KINDS]
-        self.cuts = np.cumsum([0] + [len(kind.sizes) for kind in self.kinds]).tolist()
-        logs = self._joined([kind.log_likelihood for kind in self.kinds])
-        self.likelihood = np.exp(logs - logs.max((0, 1))).reshape(*logs.shape[:2], *self.shape[:2])
-        odd = _ODD_ROW * (prior * self.likelihood).sum((0, 1))
-        self.evidence = _TEMPERING * np.log((1 - _ODD_ROW) * self.likelihood + odd)
-
-    def _joined(self, parts: list[Floats]) -> Floats:
-        result = np.empty((*self.prior.shape[:2], len(self.counts)))
-        for part, start, stop in zip(parts, self.cuts, self.cuts[1:], strict=False):
-            result[:, start:stop] = part
-        return result
-
-    def alpha(self, table_evidence: Floats) -> Floats:
-        others = table_evidence - self.evidence
-        others = self.prior * np.exp(others - others.max((0, 1)))
-        before = (1 - _ODD_ROW) * others / others.sum((0, 1)) + _ODD_ROW * self.prior
-        weights = (before * self.likelihood).reshape(*before.shape[:2], -1)
-        weights /= weights.sum((0, 1))
+    def alpha(self, before: Floats) -> Floats:
+        """Return the α at which Dirichlet(n + α) has the mixture's mean and, nearly, its variance."""
+        counts, means, cut = self.counts, self.means, len(STRENGTHS)
+        weights = before * self.likelihood
+        totals = counts.sum(1)[:, None, None] + self.sizes
         # Σ w (n + α) / T, where T = Σ(n + α), is proportional to n + Σ u α / Σ u for u = w / T.
-        totals = self.counts.sum(1) + self._joined([kind.sizes for kind in self.kinds])
-        shares = weights / totals
-        pulls = zip(self.kinds, self.cuts, self.cuts[1:], strict=False)
-        alpha = sum(kind.pull(shares[:, start:stop]) for kind, start, stop in pulls)
-        squares = self._joined([kind.squares for kind in self.kinds])
-        second_moment = (shares * (squares + totals) / (totals + 1)).sum((0, 1))
-        widened = _widened(self.counts, alpha / shares.sum((0, 1))[:, None], second_moment)
-        return widened.reshape(self.shape)
+        shares = weights / weights.sum((1, 2), keepdims=True) / totals
+        floors, peaks = PEAKS[:, 1] / counts.shape[1], PEAKS[:, 0]
+        pulls = (shares[..., :cut] * self.strengths).sum(2)[..., None] + (
+            shares[..., cut:] * peaks / self.favour_sums
+        ) @ self.favour
+        alpha = (pulls * means).sum(1) + (shares[..., cut:] @ floors).sum(1)[:, None]
+        floored = counts[:, None] + floors[:, None]
+        at_peak = means @ (self.favour * floored).swapaxes(1, 2) / self.favour_sums
+        cross, own = means @ counts[..., None], (means**2).sum(2)[..., None]
+        smooth = (counts**2).sum(1)[:, None, None] + self.strengths * (
+            2 * cross + self.strengths * own
+        )
+        squares = np.concatenate(
+            [smooth, (floored**2).sum(2)[:, None] + peaks * (2 * at_peak + peaks)], axis=2
+        )
+        second_moment = (shares * (squares + totals) / (totals + 1)).sum((1, 2))
+        return _widened(counts, alpha / shares.sum((1, 2))[:, None], second_moment)
 
 
 def _widened(counts: Floats, alpha: Floats, second_moment: Floats) -> Floats:
-    """Lower α, at the same mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T/(T + 1).
-
-    Components that disagree leave a row less certain than any one of them would.
-    """
+    """Lower α, at the same mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T / (T + 1)."""
     posterior = counts + alpha
     size = posterior.sum(1)
     variance = second_moment - (posterior**2).sum(1) / size**2
-    matched = (1 - second_moment) / np.maximum(variance, 1e-12)
+    matched = (1 - second_moment) / np.maximum(variance, 1e-15)
     shrink = np.clip(1 - matched / size, 0, 0.999 * (alpha / posterior).min(1))
     return alpha - shrink[:, None] * posterior  # type: ignore[no-any-return]
 
 
-@functools.lru_cache(256)
-def _component_prior(log_priors: tuple[float, ...], states: int) -> Floats:
-    weights = np.hstack([kind.prior(len(log_priors), states) for kind in KINDS])
-    weights *= np.exp(log_priors)[:, None]
-    return (weights / weights.sum())[..., None, None]  # type: ignore[no-any-return]
+def _alpha_of_empty_rows(means: Floats, doubt: Floats, weights: Floats) -> Floats:
+    """Do as `_Rows.alpha` does where there are no counts, and the spreads can be summed first."""
+    states, smooth, peaked = means.shape[2], *np.split(weights, [len(STRENGTHS)], axis=2)
+    height, sizes = PEAKS[:, 0] / PEAKS.sum(1), PEAKS.sum(1)
+    pull = smooth.sum(2) + peaked @ height
+    mean = np.einsum("rg,rgk->rk", pull, means) + (1 - pull.sum(1))[:, None] / states
+    # 1 − Σ E[θ²], under each component
+    mixed = (
+        smooth
+        @ (STRENGTHS / (STRENGTHS + 1))
+        * (1 - doubt)
+        * (1 - np.einsum("rgk,rgk->rg", means, means))
+    )
+    mixed = (mixed + peaked @ ((1 - height**2) * (1 - 1 / states) * sizes / (sizes + 1))).sum(1)
+    return (
+        mean * (mixed / np.maximum(1 - np.einsum("rk,rk->r", mean, mean) - mixed, 1e-15))[:, None]
+    )  # type: ignore[no-any-return]
 
 
-def _learn(tables: Floats) -> Floats:
-    """Return α, with the axes (table, row, state), for tables of one shape."""
-    tables = tables / np.maximum(tables.sum(-1, keepdims=True) / _MOST_CASES, 1)
-    means, log_priors = guesses(tables)
-    counts = tables.reshape(len(tables), -1, tables.shape[-1])
-    means = means.reshape(len(means), *counts.shape)
-    prior = _component_prior(tuple(log_priors), counts.shape[-1])
-    runs = spans(counts.shape[1], max(_BATCH_CELLS // counts.shape[-1], 1))
+class _Batch:
+    """Tables whose regressions are fitted together. `evidence` has the axes (table, trend, spread)."""
 
-    @functools.lru_cache(1)  # most tables are one run, which is then fitted once
-    def rows(start: int, stop: int) -> _Rows:
-        return _Rows(counts[:, start:stop], means[:, :, start:stop], prior)
+    def __init__(self, shapes: list[Shape], tables: list[Floats]) -> None:
+        self.shapes, self.fits = shapes, Regressions(shapes, tables, TRENDS)
+        self.starts, self.counts = starts_of(map(len, tables)), np.concatenate(tables)
+        self.is_fitted = np.zeros(len(self.counts), dtype=np.bool_)
+        self.is_fitted[
+            np.concatenate(
+                [rows + start for rows, start in zip(self.fits.fitted, self.starts, strict=False)]
+            )
+        ] = True
+        self.is_occupied, self.rows_of = (
+            self.counts.any(axis=1),
+            functools.lru_cache(1)(self._rows_of),
+        )
+        self.occupied = self._runs(self.is_occupied)
+        self.evidence = np.zeros((len(tables), len(TRENDS), len(STRENGTHS) + len(PEAKS)))
+        for number, rows in enumerate(self.occupied):
+            owners, firsts = np.unique(self._owners(rows), return_index=True)
+            self.evidence[owners] += np.add.reduceat(self.rows_of(number).evidence, firsts)
 
-    evidence = np.sum([rows(*run).evidence.sum(-1, keepdims=True) for run in runs], axis=0)
-    return np.concatenate([rows(*run).alpha(evidence) for run in runs], axis=1)
+    def _runs(self, chosen: Flags) -> list[Ints]:
+        rows = chosen.nonzero()[0]
+        return [
+            rows[start:stop]
+            for start, stop in spans(len(rows), max(_BATCH_CELLS // self.counts.shape[1], 1))
+        ]
+
+    def _owners(self, rows: Ints) -> Ints:
+        return self.starts.searchsorted(rows, "right") - 1
+
+    def _guesses(self, rows: Ints, counts: Floats | None) -> tuple[Floats, Floats]:
+        parts = zip(
+            self.shapes, pairwise(rows.searchsorted(self.starts)), self.starts, strict=False
+        )
+        features = [shape.features(rows[a:b] - start) for shape, (a, b), start in parts if a < b]
+        return self.fits.guesses(self._owners(rows), np.concatenate(features), counts)
+
+    def _rows_of(self, number: int) -> _Rows:
+        rows = self.occupied[number]
+        return _Rows(
+            self.counts[rows], *self._guesses(rows, self.counts[rows] * self.is_fitted[rows, None])
+        )
+
+    def alpha(self, prior: Floats) -> Floats:
+        """Return α for all rows, given each table's weights of the components."""
+        alpha, logs = np.empty_like(self.counts), np.log(prior) + self.evidence
+        for number, rows in enumerate(self.occupied):
+            own, owners = self.rows_of(number), self._owners(rows)
+            alpha[rows] = own.alpha(_with_odd_rows(logs[owners] - own.evidence, prior[owners]))
+        weights = _with_odd_rows(logs, prior)
+        for rows in self._runs(~self.is_occupied):
+            alpha[rows] = _alpha_of_empty_rows(
+                *self._guesses(rows, None), weights[self._owners(rows)]
+            )
+        return alpha
+
+
+def _with_odd_rows(logs: Floats, prior: Floats) -> Floats:
+    return (1 - ODD_ROW) * softmax(logs.reshape(len(logs), -1)).reshape(
+        logs.shape
+    ) + ODD_ROW * prior
+
+
+def _shared_weights(evidence: Floats) -> Floats:
+    """Return each table's prior on the components: how the other tables chose, by a few steps of EM."""
+    flat = evidence.reshape(len(evidence), -1)
+    even = normalised(
+        np.outer(
+            [trend.weight for trend in TRENDS],
+            np.append(0 * STRENGTHS + 1, 0 * PEAKS[:, 0] + PEAK_WEIGHT),
+        ).ravel()
+    )
+    weights = np.tile(even, (len(flat), 1))
+    for _ in range(3):
+        chosen = softmax(flat + np.log(weights))
+        weights = (np.maximum(chosen.sum(0) - chosen, 0) + EVEN_TABLES * even) / (
+            len(flat) - 1 + EVEN_TABLES
+        )
+    return weights.reshape(evidence.shape)
+
+
+def _batches(layout: TableLayout, counts: Floats) -> Iterator[tuple[list[int], _Batch]]:
+    graph, alike = layout.graph, defaultdict(list)
+    for v in (v for v in layout.nodes if graph.cards[v] > 1):
+        shape = Shape(
+            graph.shape(graph.parents[v]),
+            tuple(graph.states(u).is_ordered for u in graph.parents[v]),
+        )
+        table = counts[layout.part(v)].reshape(-1, graph.cards[v])
+        table = table / np.maximum(table.sum(1, keepdims=True) / _MOST_CASES, 1)
+        alike[
+            graph.cards[v], len(shape.effective), len(table) > 1, len(table).bit_length() // 5
+        ].append((v, shape, table))
+    for members in alike.values():
+        cost = max(table.size * shape.size for _, shape, table in members)
+        for start, stop in spans(len(members), max(2**18 // cost, 1)):
+            nodes, shapes, tables = map(list, zip(*members[start:stop], strict=True))
+            yield nodes, _Batch(shapes, tables)
+
+
+def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
+    alpha, batches = np.ones(layout.size), list(_batches(layout, counts))
+    for has_parents in (False, True):  # a lone row says little about how rows differ
+        chosen = [
+            (nodes, batch) for nodes, batch in batches if (batch.starts[1] > 1) == has_parents
+        ]
+        if not chosen:
+            continue
+        weights = _shared_weights(np.concatenate([batch.evidence for _, batch in chosen]))
+        for (nodes, batch), prior in zip(
+            chosen, np.split(weights, starts_of(len(x) for x, _ in chosen)[1:-1]), strict=True
+        ):
+            places = np.array([layout.place[v] for v in nodes])
+            alpha[ranges(layout.offsets[places], layout.offsets[places + 1])] = batch.alpha(
+                prior
+            ).ravel()
+    return alpha
