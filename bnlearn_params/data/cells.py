@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.guard import tidy
 from bnlearn_params.data.raw import Column, RawBlock, Style
 from bnlearn_params.errors import DataError, shown
+from bnlearn_params.graph.graph import label_index
 from bnlearn_params.graph.labels import loose_key
 
 SPREADSHEET_ERRORS = frozenset(
@@ -73,3 +75,10 @@ def without_markers(values: Floats, style: Style) -> Floats:
     """Blank the numbers that the user has named as gaps."""
     markers = [number for number in map(_number, style.extra_gaps) if not math.isnan(number)]
     return np.where(np.isin(values, markers), np.nan, values) if markers else values
+
+
+def cell_values(column: Column, raw: RawBlock) -> NDArray[np.object_]:
+    """Return a column that is no node's as objects, with None for a gap."""
+    labels = [tidy(x) if raw.style.is_text and isinstance(x, str) else x for x in column.labels]
+    known = label_index([*(None if is_gap(x, raw.style.extra_gaps) else x for x in labels), None])
+    return known.to_numpy(dtype=object)[column.codes]  # type: ignore[no-any-return]

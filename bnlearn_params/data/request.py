@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bnlearn_params.errors import DataError, advice, listed, nearest, shown, warn
 from bnlearn_params.graph.graph import Graph
@@ -11,6 +12,7 @@ from bnlearn_params.graph.labels import Label, LabelIndex
 WEIGHTS = -1
 """The key of the weights' column, beside the nodes' positions."""
 
+TIMES = "the times"
 _MOST_COMPARED = 40_000
 
 
@@ -40,9 +42,12 @@ class Request:
     def nodes(self) -> LabelIndex:
         return self.graph.index
 
-    @property
+    @cached_property
     def numeric(self) -> frozenset[int]:
-        return self.graph.derived(_numeric_nodes)
+        times = (
+            other_key(number) for number, (_, purpose) in enumerate(self.others) if purpose == TIMES
+        )
+        return self.graph.derived(_numeric_nodes).union(times)
 
     def locate(self, names: Sequence[Label], source: str) -> dict[int, int]:
         """Return the column number of each wanted node, of the weights, and of the others."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,8 @@ class Rows:
     continuous nodes' values, with NaN for a gap. `likelihoods` has the axes (row, state), for
     nodes whose gaps are partly known. Nodes in `absent` have no column, and only gaps. `interventions`
     marks the rows in which a node was set by hand; in those of one of the `regimes`, the nodes in
-    `set_by_hand` all were. A lone case has no `origin`.
+    `set_by_hand` all were. A lone case has no `origin`. Sequences are in order, each from a row
+    that `is_first`; `places` has each row's position in the data, or −1 for a skipped step.
     """
 
     columns: list[Codes] | Codes
@@ -48,6 +50,8 @@ class Rows:
     interventions: dict[int, Flags] = field(default_factory=dict)
     set_by_hand: Sequence[int] = ()
     empty_rows: int = 0
+    is_first: Flags | None = None
+    places: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -100,7 +104,26 @@ class Rows:
             likelihoods={v: values[rows] for v, values in self.likelihoods.items()},
             interventions={v: flags[rows] for v, flags in self.interventions.items()},
             empty_rows=0,
+            is_first=None if self.is_first is None else self.is_first[rows],
+            places=None if self.places is None else self.places[rows],
         )
+
+    def blank(self, rows: Flags) -> None:
+        """Make some rows all gaps. The codes must be one array."""
+        cast(Codes, self.columns)[:, rows] = GAP
+        for columns, nothing in (
+            (self.reals, np.nan),
+            (self.likelihoods, 1),
+            (self.interventions, 0),
+        ):
+            for values in columns.values():
+                values[rows] = nothing
+
+    def data_order(self) -> Ints | slice:
+        """Return the rows that are the data's own, in its order."""
+        if self.places is None:
+            return slice(None)
+        return self.places.argsort()[np.count_nonzero(self.places < 0) :]
 
     def regimes(self) -> list["Rows"]:
         """Split the rows by which nodes were set by hand."""

@@ -63,6 +63,25 @@ class Fixed(Patch):
         return np.broadcast_to(self.logs, (len(self.rows), self.logs.shape[1])).ravel(), None
 
 
+class Ends(Patch):
+    """Evidence about some variables together, over those of them that each row leaves unobserved."""
+
+    def __init__(self, graph: FactorGraph, cases: Rows, codes: Codes, scope: Sequence[int]) -> None:
+        variables = np.array(scope, dtype=np.int64)
+        is_gap = codes[variables] < 0
+        sizes = np.where(is_gap, graph.cards[variables, None], 1).prod(axis=0, dtype=np.float64)
+        check_room(sizes.sum(), sizes.max(), list(scope), cases.where(int(sizes.argmax())))
+        self.rows, self.widths, self.sizes = (
+            np.arange(len(sizes)),
+            is_gap.sum(axis=0),
+            sizes.astype(np.int64),
+        )
+        self.members, self.logs = variables[is_gap.T.nonzero()[1]], np.zeros(self.sizes.sum())
+
+    def evaluate(self, forms: "Forms") -> tuple[Floats, Any]:
+        return self.logs, None
+
+
 class Forms:
     """The densities' forms, by variable, with all linear ones also laid out in one `table`.
 

@@ -79,6 +79,13 @@ class Graph:
             return list(found) or [self.position(node) for node in nodes]
         return [self.position(nodes)]
 
+    def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
+        """Return the nodes, each followed by the holder of its first step's parameters, if it has one."""
+        firsts = {
+            self.sources[x]: [x] for x, node in enumerate(self.nodes) if isinstance(node, First)
+        }
+        return [x for v in nodes for x in (v, *firsts.get(v, ()))]
+
     def parent_names(self, v: int) -> tuple[Label, ...]:
         return tuple([self.nodes[u] for u in self.parents[v]])
 
@@ -144,6 +151,11 @@ class Graph:
         parents = self.discrete_parents(v)
         codes = np.unravel_index(row, self.shape(parents))
         return tuple(self.states(u).labels[code] for u, code in zip(parents, codes, strict=True))
+
+    def conditions(self, v: int, row: int) -> str:
+        """Word one row of node v's table for a result, as "a=x, b=y"."""
+        pairs = zip(self.discrete_parents(v), self.configuration(v, row), strict=True)
+        return ", ".join(f"{self.nodes[u]}={state}" for u, state in pairs)
 
     def given(self, v: int, row: int) -> str:
         """Word one row of node v's table for a message, as " for a='x', b='y'"."""

@@ -1,5 +1,6 @@
 """What a graph knows about the kind of a node. The kinds themselves are in `nodes`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,6 +15,10 @@ class Kind:
     def local_model(self, graph: Any, v: int) -> Any:
         """Return the `nodes.local_model.LocalModel` of node v."""
         raise NotImplementedError
+
+    def renamed(self, names: Mapping[Any, Any]) -> "Kind":
+        """Return the kind for a copy of the node, whose family has these new names."""
+        return self
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from bnlearn_params.errors import (
     warn,
     whole_number,
 )
+from bnlearn_params.graph.graph import require_static
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.prediction import discrete_target
 from bnlearn_params.learning.conditional import Conditional
@@ -137,6 +138,7 @@ def fit_discriminative(
     limits = whole_number("max_iter", max_iter, 1), real_number("tol", tol)
     penalties = real_number("l1", l1), real_number("l2", l2)
     graph, recipe, basis = read_recipe(structure, "bayes", prior, hidden=hidden)
+    require_static(graph)
     v = discrete_target(graph, target)
     graph, rows, _ = held_rows(graph, data, intake_for(recipe, weights))
     graph, rows = binned(graph, rows, rows.row_weights())

@@ -15,7 +15,8 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.learning.em import Problem, run_em
 from bnlearn_params.learning.expert import Expert
 from bnlearn_params.learning.options import EMOptions
-from bnlearn_params.learning.reading import Reading, reader_for, require_rows, review
+from bnlearn_params.learning.over_time import reader_for
+from bnlearn_params.learning.reading import Reading, require_rows, review
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.counts import Tally
 from bnlearn_params.model.estimators import Estimators, Recipe

@@ -18,8 +18,10 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.learning.estimating import Basis, fit_blocks, fit_tally
+from bnlearn_params.learning.expert import Expert
 from bnlearn_params.learning.identifiability import warn_if_unidentified
 from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.learning.over_time import SequenceReader
 from bnlearn_params.learning.reading import Reader
 from bnlearn_params.learning.recipes import intake_for, read_options, read_prior, read_recipe
 from bnlearn_params.model.assembly import assembly_of
@@ -53,7 +55,9 @@ def _tally(structure: Any, data: Any, weights: Any, remedy: str = "") -> tuple[G
             f"{graph.name(v)} is a {graph.kinds[v]}, whose statistics depend on its parameters, so "
             "it cannot be counted in one pass. Use fit and update."
         )
-    return graph, blocks.total(Reader(graph, remedy=remedy).summary).tally
+    return graph, blocks.total(
+        (SequenceReader if graph.is_dynamic else Reader)(graph, remedy=remedy).summary
+    ).tally
 
 
 def count(structure: Any, data: Any, *, weights: Any = None) -> Counts:
@@ -105,7 +109,11 @@ def fit(
         else:
             graph, blocks = learning_blocks(graph, data, intake_for(recipe, weights, progress))
             result = fit_blocks(graph, recipe, blocks, basis, options, progress)
-            if recipe.hidden and not (options.start and (joint_of(options.start).theta == 0).any()):
+            if (
+                recipe.hidden
+                and not graph.is_dynamic
+                and not (options.start and (joint_of(options.start).theta == 0).any())
+            ):
                 warn_if_unidentified(result)
     return _fitted(result, heard)
 
@@ -131,6 +139,10 @@ def update(
         raise BayesNetError("A discriminative model cannot be updated. Fit it again on all rows.")
     if options.start is not None:
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
+    if recipe.fixed and isinstance(recipe.prior, Expert) and recipe.prior.ess == 0:
+        warn(
+            f"The model has no experience for {listed(graph.nodes[v] for v in recipe.fixed)}, so those tables stay fixed."
+        )
     basis = Basis(
         old.joint.theta, replace(old, tally=old.tally * decay, available=old.available * decay)
     )
@@ -160,7 +172,9 @@ def log_marginal_likelihood(
     assembly = assembly_of(graph)
     given = priors_by_node(assembly, recipe.prior)
     if learned := [
-        node for v, node in enumerate(graph.nodes) if isinstance(given.get(v), Hierarchical | None)
+        node
+        for v, node in enumerate(graph.nodes[: graph.width])
+        if isinstance(given.get(v), Hierarchical | None)
     ]:
         warn(
             f"The prior of {listed(learned, 4)} is Hierarchical or a default, which is learned from "
@@ -170,6 +184,8 @@ def log_marginal_likelihood(
     for model, estimator, statistics in zip(
         assembly.models, estimators.each, tally.statistics, strict=True
     ):
+        if not model.size:
+            continue
         if (term := estimator.log_evidence(statistics)) is None:
             raise StructureError(
                 f"{graph.name(model.nodes[0])} is of a kind whose evidence has no closed form."

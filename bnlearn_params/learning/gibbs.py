@@ -28,7 +28,8 @@ from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference.sampling import check_memory
 from bnlearn_params.learning.em import Problem, climbed
 from bnlearn_params.learning.fitting import given_counts
-from bnlearn_params.learning.reading import Reading, reader_for, require_rows
+from bnlearn_params.learning.over_time import reader_for
+from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.recipes import intake_for, read_recipe
 from bnlearn_params.learning.relabelling import align_labels
 from bnlearn_params.model.assembly import Statistics, assembly_of
@@ -97,7 +98,7 @@ def sample_posterior(
                 own[max(number - warmup, 0)] = theta
                 advance(1)
     loose = align_labels(sampler.estimators, recipe, thetas)
-    result = PosteriorDraws(Sample(graph, thetas))
+    result = PosteriorDraws(Sample(graph, thetas, recipe.hidden))
     if parts:
         _warn_if_chains_disagree(result, loose)
     return result

@@ -70,13 +70,27 @@ class Reader:
 
     def __call__(self, rows: Rows) -> tuple[Reading, Shard]:
         try:
-            parts = [self._read(regime) for regime in rows.regimes()]
+            parts = [self._read(regime) for regime in self._regimes(rows)]
         except EntangledError as error:
             remedy = advice('Use missing="available".', "Use --missing available.")
             raise named_error(self.graph, error, remedy) from None
         shard = Shard(chain(*(x for _, x in parts)))
-        shard.families = reviewed_families(assembly_of(self.graph), rows)
+        if any(model.reviews for model in assembly_of(self.graph).models):
+            shard.families = reviewed_families(assembly_of(self.graph), self._alone(rows))
         return reduce(operator.add, (x for x, _ in parts)), shard
+
+    def _regimes(self, rows: Rows) -> list[Rows]:
+        return rows.regimes()
+
+    def _alone(self, rows: Rows) -> Rows:
+        """Return the rows with a column for every node of the graph."""
+        return rows
+
+    def _refuse_gaps(self, rows: Rows, gaps: Ints) -> None:
+        if self.remedy and gaps.any():
+            v = int(gaps.nonzero()[0][0])
+            where = rows.where(int((rows.columns[v] < 0).argmax()))
+            raise DataError(f"In {where}, column {self.graph.name(v)} has a gap. {self.remedy}")
 
     def summary(self, rows: Rows) -> Reading:
         return self(rows)[0]
@@ -111,10 +125,7 @@ class Reader:
         has_gaps = gaps.any()
         if rows.set_by_hand:
             counts *= assembly.factors.per_cell(assembly.factors_but(rows.set_by_hand))
-        if self.remedy and has_gaps:
-            v = int(gaps.nonzero()[0][0])
-            where = rows.where(int((rows.columns[v] < 0).argmax()))
-            raise DataError(f"In {where}, column {self.graph.name(v)} has a gap. {self.remedy}")
+        self._refuse_gaps(rows, gaps)
         settled = observed = assembly.observe(rows, counts)
         shard = Shard()
         if missing == "em" and (has_gaps or assembly.needs_passes):
@@ -180,12 +191,3 @@ def zeros_of(
     estimators = Estimators(assembly, recipe, assembly.nothing, given, start)
     theta = estimators.start(np.random.default_rng(0), False)
     return theta if (assembly.values(theta).cells == 0).any() else None
-
-
-def reader_for(graph: Graph, recipe: Recipe, given: Floats | None, start: Floats | None) -> Reader:
-    assembly, remedy = assembly_of(graph), USE_EM * (recipe.missing == "error")
-    required = zeros_of(
-        assembly, replace(recipe, constraints=()) if recipe.constraints else recipe, given, start
-    )
-    constrained = zeros_of(assembly, recipe, given, start) if recipe.constraints else None
-    return Reader(graph, recipe.missing, remedy, required, constrained)

@@ -8,6 +8,7 @@ from bnlearn_params.errors import BayesNetError, one_of, shown, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.graph.time import First
 from bnlearn_params.learning.estimating import Basis
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.model.estimators import Priors, Recipe
@@ -57,6 +58,11 @@ def read_recipe(
     unobserved, kept = (
         tuple(sorted(set(graph.positions(x)))) if x != () else ()
         for x in map(_as_tuple, (hidden, fixed))
+    )
+    kept += tuple(
+        x
+        for x, node in enumerate(graph.nodes)
+        if isinstance(node, First) and graph.sources[x] in kept
     )
     if unobserved and missing != "em":
         raise BayesNetError(f'Hidden nodes need missing="em", not {missing!r}.')

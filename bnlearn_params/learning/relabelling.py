@@ -46,7 +46,10 @@ def align_labels(estimators: Estimators, recipe: Recipe, thetas: Floats) -> list
     """Rename states in `thetas`, and return the hidden nodes whose labels could not be aligned."""
     graph, flat = estimators.assembly.graph, thetas.reshape(-1, thetas.shape[-1])
     places = {
-        h: None if h in graph.continuous else _places(estimators, recipe, h) for h in recipe.hidden
+        h: None
+        if h in graph.continuous or h in graph.sources[graph.width :]
+        else _places(estimators, recipe, h)
+        for h in recipe.hidden
     }
     for turn in range(_ROUNDS):
         for own in (own for own in places.values() if own is not None):

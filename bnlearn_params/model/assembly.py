@@ -12,10 +12,12 @@ from bnlearn_params.arrays import Flags, Floats, Ints, ranges, starts_of
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import FactorGraph, Values
 from bnlearn_params.engines.outcomes import Expectation
+from bnlearn_params.engines.time.stages import TwoSlices
 from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Input, Table
+from bnlearn_params.graph.time import First, Previous
 from bnlearn_params.nodes.lagged import InputModel
 from bnlearn_params.nodes.local_model import LocalModel
 from bnlearn_params.nodes.table.layout import check_table_size
@@ -71,6 +73,16 @@ class Assembly:
         scopes = {v: scope for own in self._scopes for v, scope in own.items()}
         densities = [model.density for model in self.models if model.density]
         return FactorGraph(cards, [scopes[v] for v in range(len(cards))], densities)
+
+    @cached_property
+    def slices(self) -> TwoSlices:
+        graph = self.graph
+        inputs, firsts = (
+            {graph.sources[x]: x for x, node in enumerate(graph.nodes) if isinstance(node, kind)}
+            for kind in (Previous, First)
+        )
+        auxiliary = {own[0]: own[1:] for own in self.variables[1:]}
+        return TwoSlices(self.factors, graph.width, inputs, firsts, auxiliary)
 
     @cached_property
     def cells(self) -> list[slice | Ints]:

@@ -10,6 +10,7 @@ from bnlearn_params.arrays import Floats, read_only
 from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import Structure, structure_of
+from bnlearn_params.graph.time import Previous
 from bnlearn_params.model.assembly import Joint, assembly_of
 from bnlearn_params.model.network import Network, network_of
 
@@ -19,6 +20,7 @@ class Sample(NamedTuple):
 
     graph: Graph
     thetas: Floats
+    hidden: tuple[int, ...] = ()
 
     @property
     def flat(self) -> Floats:
@@ -40,7 +42,7 @@ class PosteriorDraws:
         return structure_of(self._sample.graph)
 
     def __getitem__(self, node: Label) -> Any:
-        graph, thetas = self._sample
+        graph, thetas, _ = self._sample
         assembly, v = assembly_of(graph), graph.position(node)
         # The entry of the parameters' own numbers says where each of them belongs.
         places = assembly.entry(np.arange(assembly.size, dtype=np.float64), v)
@@ -69,7 +71,7 @@ class PosteriorDraws:
     def _diagnostics(self) -> pd.DataFrame:
         from arviz_stats.base import array_stats
 
-        graph, thetas = self._sample
+        graph, thetas, _ = self._sample
         chains, draws, size = thetas.shape
         r_hat, ess = np.ones(size), np.full(size, float(chains * draws))
         moving = np.ptp(thetas, axis=(0, 1)) > 0
@@ -80,7 +82,11 @@ class PosteriorDraws:
             with np.errstate(all="ignore"):
                 r_hat[moving] = array_stats.rhat(compared, chain_axis=-2, draw_axis=-1)
                 ess[moving] = array_stats.ess(cells, chain_axis=-2, draw_axis=-1)
-        parts = {node: assembly_of(graph).part(v) for v, node in enumerate(graph.nodes)}
+        parts = {
+            node: assembly_of(graph).part(v)
+            for v, node in enumerate(graph.nodes)
+            if not isinstance(node, Previous)
+        }
         rows = [
             (np.fmax.reduce(r_hat[part], initial=0), np.fmin.reduce(ess[part], initial=np.inf))
             for part in parts.values()

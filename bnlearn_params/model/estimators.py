@@ -9,6 +9,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.time import First
 from bnlearn_params.model.assembly import Assembly, Statistics
 from bnlearn_params.nodes.local_model import Estimator, Frozen, Prior, Setup
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
@@ -41,6 +42,8 @@ def priors_by_node(assembly: Assembly, prior: Priors) -> dict[int, Prior]:
             raise BayesNetError(f"No node of this network is of a kind that takes {prior!r}.")
         return found
     found = {graph.position(node): own for node, own in prior.items()}
+    firsts = (x for x, node in enumerate(graph.nodes) if isinstance(node, First))
+    found = {x: found[graph.sources[x]] for x in firsts if graph.sources[x] in found} | found
     for v, own in found.items():
         if not isinstance(own, assembly.models[assembly.owner[v]].prior_types):
             raise BayesNetError(

@@ -131,3 +131,18 @@ def fit_of(value: object) -> Fit:
             "from fit, and save it as .json: other formats keep only the tables."
         )
     return value._fit
+
+
+def experience_of(network: Network, v: int) -> Floats | None:
+    """Return the counts and pseudo-counts in each row of a table that was learned."""
+    if not isinstance(network, FittedNetwork):
+        return None
+    fit = fit_of(network)
+    if (
+        fit.joint.assembly.owner[v]
+        or v in fit.recipe.fixed
+        or fit.recipe.method == "discriminative"
+    ):
+        return None
+    prior = 0 if fit.stored[0] is None else fit.stored[0]
+    return fit.joint.assembly.tables.support(fit.tally.statistics[0] + prior, v)

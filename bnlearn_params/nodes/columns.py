@@ -13,7 +13,7 @@ def column_moments(rows: Rows, nodes: Sequence[int]) -> Moments:
     """Return, as one configuration per node, the moments of its observed values."""
     result = Moments.zeros(len(nodes), 1)
     for at, v in enumerate(nodes):
-        seen = rows.columns[v] >= 0
+        seen = ~np.isnan(rows.reals[v])
         values = rows.reals[v][seen]
         if rows.weights is None:
             own = of_columns([values])

@@ -64,4 +64,6 @@ def _without_spaces_before_quotes(data: bytes, sep: str) -> bytes:
     """Arrow takes a quote as one only at the very start of a cell."""
     if sep == " " or b' "' not in data:
         return data
-    return re.sub(rb'(?<![^\n\r%b]) *+("(?:[^"]++|"")*+")' % re.escape(sep.encode()), rb"\1", data)
+    return re.sub(
+        rb'(?<![^\n\r%b]) *+("(?:[^"]++|"")*+(?:"|\Z))' % re.escape(sep.encode()), rb"\1", data
+    )

@@ -1,5 +1,6 @@
 """The engine that conditions on each row first. It also carries all evidence that is per row."""
 
+import copy
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from bnlearn_params.engines.clusters import Cluster, clusters_of
 from bnlearn_params.engines.counting import count_complete
 from bnlearn_params.engines.factor_graph import MOST_AXES, Density, FactorGraph, Values
 from bnlearn_params.engines.outcomes import Answers, Choice, EntangledError, Expectation, Mixtures
-from bnlearn_params.engines.patches import Direct, Fixed, Forms, Patch, Summaries, check_room
+from bnlearn_params.engines.patches import Direct, Ends, Fixed, Forms, Patch, Summaries, check_room
 from bnlearn_params.engines.pieces.run import Pieces, Solved
 from bnlearn_params.engines.pieces.split_kernels import BARREN, PIECES, Extras, add_observed
 from bnlearn_params.engines.solver import Solver, Task
@@ -24,11 +25,20 @@ from bnlearn_params.engines.solver import Solver, Task
 class PieceSolver(Solver):
     """`rows` must have its codes in one array."""
 
-    def __init__(self, graph: FactorGraph, rows: Rows, task: Task, may_refuse: bool = True) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        rows: Rows,
+        task: Task,
+        may_refuse: bool = True,
+        ends: Sequence[int] | None = None,
+    ) -> None:
         self.graph, self.rows, self.task = graph, rows, task
         codes = np.full((len(graph), len(rows)), GAP, dtype=rows.columns[0].dtype)
         codes[: len(rows.columns)] = rows.columns
         self.patches: list[Patch] = list(self._given(codes))
+        if ends is not None:
+            self.patches.insert(1, Ends(graph, rows, codes, ends))
         codes[~graph.has_choice] = 0
         if task.prunes:
             self._mark_barren(codes)
@@ -150,6 +160,17 @@ class PieceSolver(Solver):
 
     def _each(self, given: "_Evaluated", shares: Floats) -> Iterator[tuple[Patch, Any, Floats]]:
         return zip(self.patches, given.kept, np.split(shares, self.patch_ends[:-1]), strict=True)
+
+    def over_ends(self, values: Values) -> tuple[Floats, Floats]:
+        """Return log P per row, and the posterior of the `ends`, with no evidence about them."""
+        log_p, _, shares, _ = self._solve(values, np.ones(len(self.rows)))[1]
+        return log_p, shares[self.patch_ends[0] : self.patch_ends[1]]
+
+    def told(self, logs: Floats) -> "PieceSolver":
+        """Return the same solver with evidence about its `ends`."""
+        result, ends = copy.copy(self), copy.copy(cast(Ends, self.patches[1]))
+        result.patches, ends.logs = [self.patches[0], ends, *self.patches[2:]], logs
+        return result
 
     def answers(self, values: Values) -> Answers:
         rows, end = len(self.rows), self.patch_ends[0]

@@ -11,6 +11,7 @@ from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.moments import Moments
 from bnlearn_params.errors import advice, warn
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.time import First
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.gaussian.prior import (
     Conjugate,
@@ -28,6 +29,8 @@ from bnlearn_params.nodes.gaussian.regression import (
 )
 from bnlearn_params.nodes.local_model import CollapseError, Estimator, Marginals, Setup
 
+_FAR_ORIGIN = 1e4
+"""Past so many sds from zero, rounding an intercept shows in the objective."""
 _LEAST_VARIANCE = 1e-14
 """A residual variance below this share of the node's own is rounding error."""
 
@@ -54,7 +57,13 @@ class GaussianEstimator(Estimator):
         self.centres, self.scales = centres_and_scales(setup.available.columns)
         self.count, self.parents = len(setup.available.moments.n), len(self.centres) - 1
         self.given = cast(NormalGamma | None, setup.priors.get(v))
-        self.is_mle, self.power = setup.method == "mle", 0.0
+        # A lone sequence has one first step, which no likelihood can give a variance.
+        is_lone = (
+            isinstance(graph.nodes[v], First)
+            and 0 < setup.available.moments.n.sum() <= self.parents + 1
+        )
+        self.is_mle, self.power = setup.method == "mle" and not is_lone, 0.0
+        self.always_climbs = bool((np.abs(self.centres) < _FAR_ORIGIN * self.scales).all())
         if not self.is_mle:
             self.power = self.prior.shape - 1 + (self.parents + 1) / 2 * (setup.method == "map")
         terms = setup.available.columns.n[-1] + 2 * self.power * self.count

@@ -18,7 +18,7 @@ _DEFAULT_SHAPE = 2.0
 """The least whole shape at which the variance has a mean. It is worth two cases."""
 _DEFAULT_REACH = 10.0
 """The prior sd of a coefficient, in sds of the node per sd of the parent."""
-_UNSEEN_SHARE = 0.02
+_UNSEEN_SHARE = 0.005
 """The share of a column's variance guessed to be left once hidden parents are known."""
 
 
@@ -82,4 +82,5 @@ def default_conjugate(available: GaussianStatistics) -> Conjugate:
         variance *= _UNSEEN_SHARE
     weight = variance / (_DEFAULT_REACH * scales[-1]) ** 2
     imagined = _imagined(weight, centres, scales[:-1], within.slopes[0], len(moments.n))
-    return Conjugate(imagined, _DEFAULT_SHAPE, variance * (_DEFAULT_SHAPE - 1))
+    # The rate also makes up for the squares that fitting the coefficients takes out of the residual.
+    return Conjugate(imagined, _DEFAULT_SHAPE, variance * (_DEFAULT_SHAPE + (parents + 1) / 2))

@@ -65,6 +65,14 @@ class NoisyMax(Kind):
             frozenset(self.absent.items()) if isinstance(self.absent, dict) else self.absent
         )
 
+    def renamed(self, names: Mapping[Any, Any]) -> "NoisyMax":
+        if not isinstance(self.absent, dict):
+            return self
+        index, labels = LabelIndex(self.absent), list(self.absent.values())
+        return NoisyMax(
+            {new: labels[index.matches(source_of(old))[0]] for old, new in names.items()}
+        )
+
     def absent_code(self, graph: Graph, u: int) -> int:
         label = self.absent
         if isinstance(label, dict):

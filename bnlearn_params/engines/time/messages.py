@@ -1,0 +1,228 @@
+"""Passing messages along chains of matrices: forward and backward, or to pick a path.
+
+Link l uses the matrix `numbers[l]`, whose rows are the joint states of what is unobserved before
+it, and whose columns those after it. Messages are rescaled at every link, so no length underflows.
+Rows are padded to whole vectors of `WIDTH` numbers, in which all places here are counted.
+"""
+
+import math
+import operator
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bnlearn_params.arrays import Floats, Ints, aligned_zeros
+from bnlearn_params.jit import KernelFamily, subkernel
+from bnlearn_params.threads import in_order
+
+CHAINS = KernelFamily("chains", 1.5)
+WIDTH = 8
+_VECTOR = np.dtype([("lanes", np.float64, (WIDTH,))])
+_TASK_LINKS = 2**14
+_SECONDS_A_LINK = 2e-5
+
+
+class ChainLayout(NamedTuple):
+    """Per matrix, `shapes` has: its rows, its columns, its place, and that of its transpose.
+
+    The messages after link l are at `places[l + 1]`. Sequence s has the links from `starts[s]`.
+    """
+
+    shapes: Ints
+    numbers: Ints
+    places: Ints
+    starts: Ints
+
+
+class Buffers(NamedTuple):
+    matrices: NDArray[Any]
+    forward: NDArray[Any]
+    backward: NDArray[Any]
+    slopes: NDArray[Any]
+
+
+class Messages(NamedTuple):
+    """Per link P(its rows | earlier ones); the messages; and ∂ Σ weight · log P / ∂ each cell."""
+
+    p: Floats
+    forward: Floats
+    backward: Floats
+    slopes: Floats
+
+
+def _vectors(count: Ints) -> Ints:
+    return -(-count // WIDTH)
+
+
+class Chains:
+    """The matrices' cells come flat, in C order, one matrix after another."""
+
+    def __init__(self, heights: Ints, widths: Ints, numbers: Ints, starts: Ints) -> None:
+        sizes = np.column_stack([heights * _vectors(widths), widths * _vectors(heights)])
+        ends = sizes.cumsum().reshape(sizes.shape)
+        shapes, self.size = np.column_stack([heights, widths, ends - sizes]), int(ends[-1, 1])
+        self.layout = ChainLayout(
+            shapes,
+            numbers,
+            np.concatenate([[0, 1], 1 + _vectors(widths)[numbers].cumsum()]),
+            starts,
+        )
+        self.cell_starts, self.owners = (
+            np.concatenate([[0], (heights * widths).cumsum()]),
+            np.repeat(np.arange(len(heights)), heights * widths),
+        )
+        row, column = np.divmod(
+            np.arange(len(self.owners)) - self.cell_starts[self.owners], widths[self.owners]
+        )
+        self.straight = (
+            shapes[self.owners, 2] + row * _vectors(widths)[self.owners]
+        ) * WIDTH + column
+        self.turned = (
+            shapes[self.owners, 3] + column * _vectors(heights)[self.owners]
+        ) * WIDTH + row
+        # Each task adds to slopes of its own, which must be few beside its links.
+        cuts = starts.searchsorted(np.arange(0, len(numbers), max(_TASK_LINKS, self.size)))
+        self.tasks = list(pairwise(np.unique([*cuts, len(starts) - 1]).tolist()))
+
+    def __sizeof__(self) -> int:
+        return sum(x.nbytes for x in (*self.layout, self.owners, self.straight, self.turned))
+
+    def run(self, cells: Floats, weights: Floats) -> Messages:
+        matrices, layout = aligned_zeros(self.size * WIDTH, np.float64), self.layout
+        matrices[self.straight] = matrices[self.turned] = cells
+        forward, backward = np.empty((2, layout.places[-1] * WIDTH))
+        forward[:WIDTH] = backward[:WIDTH] = np.eye(WIDTH)[0]
+        p, is_compiled = (
+            np.empty(len(layout.numbers)),
+            CHAINS.pays(len(layout.numbers) * _SECONDS_A_LINK),
+        )
+
+        def task(span: tuple[int, int]) -> Floats:
+            buffers = Buffers(matrices, forward, backward, np.zeros(len(matrices)))
+            if is_compiled:
+                from bnlearn_params.engines.time.message_kernels import pass_messages
+
+                pass_messages(
+                    layout, Buffers(*(x.view(_VECTOR) for x in buffers)), span, weights, p
+                )
+            else:
+                with CHAINS.uncompiled():
+                    _pass_uncompiled(layout, buffers, span, weights, p)
+            return buffers.slopes
+
+        return Messages(
+            p, forward, backward, reduce(operator.add, in_order(task, self.tasks))[self.straight]
+        )
+
+    def message(self, messages: Floats, links: Ints, states: Ints) -> Floats:
+        """Return entries of the messages after some links. After link −1 there is certainty."""
+        return messages[self.layout.places[links + 1] * WIDTH + states]
+
+    def path(self, logs: Floats, chances: Floats) -> Ints:
+        """Return each link's cell on a random path, or with no `chances` on the likeliest one."""
+        layout, cells = self.layout, np.empty(len(self.layout.numbers), dtype=np.int64)
+        CHAINS.pays(len(cells) * self.cell_starts[-1] / len(layout.shapes) * 2e-6)
+        _pick_path(
+            layout, self.cell_starts, logs, chances, np.zeros(layout.places[-1] * WIDTH), cells
+        )
+        return cells
+
+
+def _pass_uncompiled(
+    layout: ChainLayout, buffers: Buffers, span: tuple[int, int], weights: Floats, p: Floats
+) -> None:
+    """The twin of `message_kernels.pass_messages`, which adds in the same order."""
+    shapes, numbers, places, starts = (x.tolist() for x in layout)
+
+    def block(array: Floats, place: int, rows: int, columns: int) -> Floats:
+        return array[place * WIDTH : (place - rows * (-columns // WIDTH)) * WIDTH].reshape(
+            rows, -1
+        )[:, :columns]
+
+    for s in range(*span):
+        before = np.ones(1)
+        for link in range(starts[s], starts[s + 1]):
+            rows, columns, place, _ = shapes[numbers[link]]
+            after = block(buffers.forward, places[link + 1], 1, columns)[0]
+            after[:] = (before[:, None] * block(buffers.matrices, place, rows, columns)).cumsum(0)[
+                -1
+            ] * (1 / before.cumsum()[-1])
+            before, p[link] = after, after.cumsum()[-1]
+        after = block(buffers.backward, places[starts[s + 1]], 1, len(before))[0]
+        after[:] = 1
+        for link in range(starts[s + 1] - 1, starts[s] - 1, -1):
+            rows, columns, place, turned = shapes[numbers[link]]
+            before, scale = (
+                block(buffers.forward, places[link] * (link > starts[s]), 1, rows)[0],
+                1 / after.cumsum()[-1],
+            )
+            sent = (after[:, None] * block(buffers.matrices, turned, columns, rows)).cumsum(0)[
+                -1
+            ] * scale
+            block(buffers.slopes, place, rows, columns)[:] += before[:, None] * (
+                after * (weights[s] * scale / (before * sent).cumsum()[-1])
+            )
+            if link > starts[s]:
+                block(buffers.backward, places[link], 1, rows)[0] = after = sent
+
+
+@subkernel
+def _pick(
+    logs: Floats, scores: Floats, count: int, stride: int, chance: float
+) -> tuple[int, float]:
+    """Pick among scores[i] + logs[i · stride]: the best if chance < 0. Return it, and their max or sum."""
+    best, top, total = 0, -math.inf, 0.0
+    for i in range(count):
+        if scores[i] + logs[i * stride] > top:
+            best, top = i, scores[i] + logs[i * stride]
+    if chance < 0 or top == -math.inf:
+        return best, top
+    for i in range(count):
+        total += math.exp(scores[i] + logs[i * stride] - top)
+    left = chance * total
+    for i in range(count):
+        left -= math.exp(scores[i] + logs[i * stride] - top)
+        if left < 0:
+            return i, top + math.log(total)
+    return best, top + math.log(total)
+
+
+@CHAINS.kernel
+def _pick_path(
+    layout: ChainLayout,
+    cell_starts: Ints,
+    logs: Floats,
+    chances: Floats,
+    scores: Floats,
+    cells: Ints,
+) -> None:
+    shapes, numbers, places, starts = layout
+    for s in range(len(starts) - 1):
+        for link in range(starts[s], starts[s + 1]):
+            matrix, before = numbers[link], scores[places[link] * WIDTH * (link > starts[s]) :]
+            for j in range(shapes[matrix, 1]):
+                own = logs[cell_starts[matrix] + j :]
+                scores[places[link + 1] * WIDTH + j] = _pick(
+                    own, before, shapes[matrix, 0], shapes[matrix, 1], 0.5 if len(chances) else -1.0
+                )[1]
+        last = starts[s + 1] - 1
+        j = _pick(
+            scores,
+            scores[places[last + 1] * WIDTH :],
+            shapes[numbers[last], 1],
+            0,
+            chances[len(cells) + s] if len(chances) else -1.0,
+        )[0]
+        for link in range(last, starts[s] - 1, -1):
+            matrix, before = numbers[link], scores[places[link] * WIDTH * (link > starts[s]) :]
+            i = _pick(
+                logs[cell_starts[matrix] + j :],
+                before,
+                shapes[matrix, 0],
+                shapes[matrix, 1],
+                chances[link] if len(chances) else -1.0,
+            )[0]
+            cells[link], j = i * shapes[matrix, 1] + j, i

@@ -1,0 +1,275 @@
+"""The engine for sequences: a matrix for each link from one planned step, and messages along them."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+from typing import cast
+
+import numpy as np
+
+from bnlearn_params.arrays import GAP, Codes, Flags, Floats, logarithm, ranges, spans, starts_of
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.chance import generator, stream_seed
+from bnlearn_params.engines.choosing import halving
+from bnlearn_params.engines.factor_graph import Values
+from bnlearn_params.engines.outcomes import Choice, Expectation, Mixtures, at_random, most_probably
+from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.time.kalman import Kalman, linear_chains
+from bnlearn_params.engines.time.messages import Chains, Messages
+from bnlearn_params.engines.time.stages import TwoSlices
+from bnlearn_params.engines.time.windows import Group, Windows, groups_of, link_starts
+
+
+class SequenceSolver:
+    """`rows` are whole sequences in order. With `settled`, families that have no gap are left out.
+
+    Kalman's case is left to `kalman`, for which the nodes in `blind` count as having gaps.
+    """
+
+    def __init__(
+        self,
+        slices: TwoSlices,
+        rows: Rows,
+        settled: bool = False,
+        merges: bool = True,
+        blind: Collection[int] = (),
+    ) -> None:
+        self.slices, self.rows, self.settled = slices, rows, settled
+        self.firsts = cast(Flags, rows.is_first).nonzero()[0]
+        self.lengths, self.linear = (
+            np.diff(self.firsts, append=len(rows)),
+            linear_chains(slices, rows, blind),
+        )
+        self.kalman = Kalman(slices, rows, self.linear) if self.linear else None
+        starts = link_starts(slices, rows, self.linear)
+        self.links = Windows(starts, np.diff(starts, append=len(rows)))
+        self.groups = list(groups_of(slices, rows, self.links, self.linear, settled, merges))
+        self.offsets, numbers = (
+            starts_of(len(group.heights) for group in self.groups),
+            np.empty(len(starts), np.int64),
+        )
+        for group, offset in zip(self.groups, self.offsets, strict=False):
+            numbers[group.members] = offset + group.rows
+        heights, widths = (np.concatenate([group[k] for group in self.groups]) for k in (-2, -1))  # type: ignore[arg-type]
+        self.chains = Chains(
+            heights, widths, numbers, np.append(starts.searchsorted(self.firsts), len(starts))
+        )
+        self.approximate_count = sum(group.solver.approximate_count for group in self.groups)
+
+    def __sizeof__(self) -> int:
+        return sum(
+            map(sys.getsizeof, (self.rows, self.chains, *(group.solver for group in self.groups)))
+        )
+
+    def _per_link(self, per_sequence: Floats) -> Floats:
+        return per_sequence.repeat(np.diff(self.chains.layout.starts))
+
+    def _by_group(
+        self, per_matrix: Floats, per_cell: Floats
+    ) -> Iterator[tuple[Group, Floats, Floats]]:
+        cuts = self.offsets[1:-1]
+        return zip(
+            self.groups,
+            np.split(per_matrix, cuts),
+            np.split(per_cell, self.chains.cell_starts[cuts]),
+            strict=True,
+        )
+
+    def _matrices(self, values: Values) -> tuple[Floats, Floats]:
+        """Return the logarithm of each matrix's sum, and its cells over that sum."""
+        parts = [group.solver.over_ends(group.stage.values(values)) for group in self.groups]
+        return np.concatenate([part[0] for part in parts]), np.concatenate(
+            [part[1] for part in parts]
+        )
+
+    def _messages(self, values: Values, weights: Floats) -> tuple[Floats, Floats, Messages]:
+        """Return log P(link | the earlier ones), the matrices' cells, and the messages."""
+        logs, cells = self._matrices(values)
+        messages = self.chains.run(cells, weights)
+        return logs[self.chains.layout.numbers] + logarithm(np.fmax(messages.p, 0)), cells, messages
+
+    def observed_counts(self, weights: Floats) -> Floats:
+        merged = np.bincount(self.chains.layout.numbers, self._per_link(weights))
+        parts = zip(self.groups, np.split(merged, self.offsets[1:-1]), strict=True)  # type: ignore[call-overload]
+        return reduce(
+            operator.add,
+            (group.stage.tied(group.solver.observed_counts(own)) for group, own in parts),
+        )  # type: ignore[no-any-return]
+
+    def expectation(self, values: Values, weights: Floats) -> Expectation:
+        """The slope of a matrix's cells is evidence about its link's ends, under which it is solved again."""
+        logs, cells, messages = self._messages(values, weights)
+        total = Expectation(
+            np.zeros(self.slices.graph.size),
+            log_likelihood=float(
+                (np.add.reduceat(logs, self.chains.layout.starts[:-1]) * weights).sum()
+            ),
+        )
+        if not total.log_likelihood > -np.inf or not np.isfinite(messages.slopes).all():
+            return replace(total, log_likelihood=-np.inf)
+        merged = np.add.reduceat(messages.slopes * cells, self.chains.cell_starts[:-1])
+        for group, own, slopes in self._by_group(merged, logarithm(messages.slopes)):
+            total += group.stage.folded(
+                group.solver.told(slopes).expectation(group.stage.values(values), own)
+            )
+        return (
+            total + self.kalman.expectation(values, weights.repeat(self.lengths))
+            if self.kalman
+            else total
+        )
+
+    @cached_property
+    def _one_by_one(self) -> Callable[[tuple[int, ...]], "SequenceSolver"]:
+        def solver(repeats: tuple[int, ...]) -> SequenceSolver:
+            firsts, lengths = self.firsts.repeat(repeats), self.lengths.repeat(repeats)
+            return SequenceSolver(
+                self.slices,
+                self.rows.take(ranges(firsts, firsts + lengths)),
+                self.settled,
+                merges=False,
+            )
+
+        return functools.lru_cache(1)(solver)
+
+    def _on_path(self, logs: Floats, chances: Floats) -> Iterator[tuple[Group, PieceSolver]]:
+        """Pick the ends of all links, none of them merged, and tell each group's solver of them."""
+        told = np.full(len(logs), -np.inf)
+        told[
+            self.chains.cell_starts[self.chains.layout.numbers] + self.chains.path(logs, chances)
+        ] = 0
+        return (
+            (group, group.solver.told(own)) for group, _, own in self._by_group(np.empty(0), told)
+        )
+
+    def drawn(self, values: Values, choice: Choice) -> Expectation:
+        own, random = (
+            self._one_by_one(tuple(np.diff(choice.starts).tolist())),
+            generator(int(choice.seed)),
+        )
+        return own.completed(values, random)
+
+    def completed(self, values: Values, random: np.random.Generator) -> Expectation:
+        """Return the statistics of one random completion of each sequence."""
+        total, chances = (
+            Expectation(np.zeros(self.slices.graph.size)),
+            random.random(len(self.links.starts) + len(self.firsts)),
+        )
+        for group, solver in self._on_path(logarithm(self._matrices(values)[1]), chances):
+            result = solver.drawn(
+                group.stage.values(values),
+                at_random(np.ones(len(group.heights), np.int64), stream_seed(random)),
+            )
+            total += replace(group.stage.folded(result), log_likelihood=result.log_likelihood)
+        if self.kalman:
+            total += self.kalman.expectation(
+                values,
+                np.ones(len(self.rows)),
+                random.standard_normal((len(self.rows), len(self.linear))),
+            )
+        return total
+
+    def _best_logs(self, group: Group, values: Values) -> Floats:
+        """Return, for each cell of a group's matrices, log P of the best completion with those ends."""
+        solver, ends = group.solver, group.stage.ends(True)
+        others = (solver.codes == GAP) & solver.task.factors
+        others[:, ends] = False
+        if not others.any():
+            return logarithm(solver.over_ends(values)[1])
+        parts, sizes = [], group.heights * group.widths
+        for start, stop in spans(len(sizes), max(2**16 // int(sizes.max()), 1)):
+            rows = solver.rows.take(np.arange(start, stop).repeat(sizes[start:stop]))
+            cell = ranges(0 * sizes[start:stop], sizes[start:stop])
+            for x in ends[::-1]:
+                cell, state = np.divmod(
+                    cell, np.where(rows.columns[x] < 0, solver.graph.cards[x], 1)
+                )
+                np.copyto(rows.columns[x], state, "unsafe", rows.columns[x] < 0)
+            for span, own in halving(partial(PieceSolver, solver.graph, task=solver.task), rows):
+                parts.append(own.completions(values, most_probably(span.stop - span.start))[0])
+        return np.concatenate(parts)
+
+    def best_path(self, values: Values) -> Codes:
+        """Return the codes of the jointly most probable completion. No links may be merged."""
+        codes, width = self.rows.codes(), self.slices.width
+        logs = np.concatenate(
+            [self._best_logs(group, group.stage.values(values)) for group in self.groups]
+        )
+        for group, solver in self._on_path(logs, np.empty(0)):
+            filled = solver.completions(
+                group.stage.values(values), most_probably(len(group.members))
+            )[1]
+            for step in range(group.stage.length):
+                codes[:, self.links.starts[group.members] + step] = filled.columns[
+                    step * width : (step + 1) * width
+                ]
+        return codes
+
+    def _told(self, messages: Messages, windows: Windows) -> Iterator[tuple[Group, PieceSolver]]:
+        """Yield solvers for windows that begin where links do, given all that lies outside them."""
+        before = self.links.starts.searchsorted(windows.starts) - 1
+        before[cast(Flags, self.rows.is_first)[windows.starts]] = -1
+        last = self.links.starts.searchsorted(windows.starts + windows.lengths) - 1
+        for group in groups_of(self.slices, self.rows, windows, self.linear):
+            sizes = group.heights * group.widths
+            owners = group.members.repeat(sizes)
+            i, j = np.divmod(ranges(0 * sizes, sizes), group.widths.repeat(sizes))
+            told = self.chains.message(messages.forward, before[owners], i) / np.append(
+                messages.p, 1
+            )[before[owners]].clip(1e-320)
+            if not windows.is_open:
+                is_final = np.roll(cast(Flags, self.rows.is_first), -1)[
+                    (windows.starts + windows.lengths - 1)[owners]
+                ]
+                told *= self.chains.message(messages.backward, last[owners], j * ~is_final)
+            yield group, group.solver.told(logarithm(np.fmax(told, 0)))
+
+    def _prefixes(self) -> Windows:
+        """Return, for each step, the window from the start of its link up to it."""
+        starts = self.links.starts.repeat(self.links.lengths)
+        return Windows(starts, np.arange(len(starts)) - starts + 1, is_open=True)
+
+    def log_likelihoods(self, values: Values) -> Floats:
+        """Return log P(step | the earlier ones); −inf from a sequence's first impossible step on."""
+        logs, _, messages = self._messages(values, np.ones(len(self.firsts)))
+        if len(logs) < len(self.rows):
+            windows, logs = self._prefixes(), np.empty(len(self.rows))
+            for group, solver in self._told(messages, windows):
+                logs[group.members] = solver.answers(group.stage.values(values)).log_p
+            logs -= np.where((windows.lengths > 1) & (logs > -np.inf), np.roll(logs, 1), 0)
+        return logs + self.kalman.log_likelihoods(values) if self.kalman else logs
+
+    def _asking(
+        self, values: Values, v: int, ahead: int | None
+    ) -> Iterator[tuple[Group, PieceSolver]]:
+        windows = self._prefixes()
+        asked = windows.lengths - 1 + (ahead or 0)
+        if ahead is None:
+            # A lagged target is read by the next step too, so its window takes in that step's link.
+            reach = np.arange(len(asked)) + (v in self.slices.inputs) * ~np.roll(
+                cast(Flags, self.rows.is_first), -1
+            )
+            stops = (self.links.starts + self.links.lengths).repeat(self.links.lengths)[reach]
+            windows = Windows(windows.starts, stops - windows.starts)
+        return self._told(
+            self._messages(values, np.ones(len(self.firsts)))[2],
+            windows._replace(extra=ahead or 0, target=v, asked=asked),
+        )
+
+    def probabilities(self, values: Values, v: int, ahead: int | None) -> Floats:
+        """Return, per step, node v's distribution there or `ahead`, without its own value there."""
+        result = np.empty((len(self.rows), self.slices.graph.cards[v]))
+        for group, solver in self._asking(values, v, ahead):
+            result[group.members] = solver.answers(group.stage.values(values)).joint
+        return result
+
+    def mixtures(self, values: Values, v: int, ahead: int | None) -> Mixtures:
+        if self.kalman and v in self.linear:
+            return self.kalman.predicted(values, v, ahead)
+        parts = []
+        for group, solver in self._asking(values, v, ahead):
+            [own] = solver.mixtures(group.stage.values(values), solver.task.targets)[1]
+            parts.append(own._replace(rows=group.members[own.rows]))
+        return Mixtures(*map(np.concatenate, zip(*parts, strict=True)))

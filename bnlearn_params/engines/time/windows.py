@@ -1,0 +1,145 @@
+"""Runs of steps, each solved as one row of a stage, with evidence about its two ends."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import product
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from bnlearn_params.arrays import Codes, Flags, Ints, grouped, number_rows, spans
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.choosing import halving
+from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.solver import Task
+from bnlearn_params.engines.time.stages import Stage, TwoSlices
+from bnlearn_params.errors import TooLargeError
+
+_MOST_STEPS = 16
+"""The longest run of steps in which a lagged real may be unobserved, outside Kalman's case."""
+_BATCH_CELLS = 2**22
+
+
+class SwitchingError(TooLargeError):
+    """A chain of unobserved reals has discrete neighbours that make it a mixture without end."""
+
+    def __init__(self, variable: int, where: str) -> None:
+        super().__init__(variable, where)
+        self.variable, self.where = variable, where
+
+
+def link_starts(slices: TwoSlices, rows: Rows, left_out: Collection[int]) -> Ints:
+    """Return the first step of each link: a run after which the lagged reals are known."""
+    is_start = np.ones(len(rows), dtype=np.bool_)
+    for u in (u for u in slices.inputs if u in rows.reals and u not in left_out):
+        is_start[1:] &= rows.columns[u][:-1] >= 0
+        starts = (is_start | cast(Flags, rows.is_first)).nonzero()[0]
+        if (lengths := np.diff(starts, append=len(rows))).max() > _MOST_STEPS:
+            raise SwitchingError(u, rows.where(starts[lengths.argmax()]))
+    return (is_start | cast(Flags, rows.is_first)).nonzero()[0]
+
+
+class Windows(NamedTuple):
+    """Window w has `lengths[w]` steps from `starts[w]`, and then `extra` steps of gaps.
+
+    The node `target` is asked about in its step `asked[w]`. `is_open` windows end on no message.
+    """
+
+    starts: Ints
+    lengths: Ints
+    is_open: bool = False
+    extra: int = 0
+    target: int | None = None
+    asked: Ints | None = None
+
+
+class Group(NamedTuple):
+    """Windows of one stage. Window `members[k]` is the solver's row `rows[k]`, a matrix of the given
+    `heights` and `widths`."""
+
+    stage: Stage
+    solver: PieceSolver
+    members: Ints
+    rows: Ints
+    heights: Ints
+    widths: Ints
+
+
+def _keys(data: Rows, windows: Windows) -> Ints:
+    """Give one number to windows that have the same stage, target, and nodes set by hand."""
+    keys = [
+        windows.lengths,
+        cast(Flags, data.is_first)[windows.starts],
+        *([] if windows.asked is None else [windows.asked]),
+    ]
+    for flags, step in product(data.interventions.values(), range(windows.lengths.max())):
+        keys.append(
+            flags[np.minimum(windows.starts + step, len(flags) - 1)] & (step < windows.lengths)
+        )
+    return number_rows(np.array(keys, dtype=np.int64))[0]
+
+
+def _task(
+    stage: Stage, data: Rows, windows: Windows, w: int, left_out: Collection[int], settled: bool
+) -> Task:
+    width, start = stage.width, windows.starts[w]
+    is_counted = np.ones(len(stage.graph), dtype=np.bool_)
+    for v in left_out:
+        is_counted[v : stage.length * width : width] = False
+    for (v, flags), step in product(data.interventions.items(), range(windows.lengths[w])):
+        is_counted[step * width + v] &= not flags[start + step]
+    targets = (
+        [] if windows.asked is None else [int(windows.asked[w]) * width + cast(int, windows.target)]
+    )
+    return Task(is_counted[stage.owners], targets, prunes=bool(targets), settled=settled)
+
+
+def groups_of(
+    slices: TwoSlices,
+    data: Rows,
+    windows: Windows,
+    left_out: Collection[int],
+    settled: bool = False,
+    merges: bool = False,
+) -> Iterator[Group]:
+    """Yield solvers for all windows. With `merges`, equal windows share a row."""
+    for members in grouped(_keys(data, windows)):
+        w, known = members[0], int(windows.lengths[members[0]])
+        stage = slices.stage(
+            known + windows.extra, bool(cast(Flags, data.is_first)[windows.starts[w]])
+        )
+        rows, task = (
+            stage.rows(data, windows.starts[members], known),
+            _task(stage, data, windows, w, left_out, settled),
+        )
+        for x in task.targets:
+            rows = rows.without(x).take(slice(None))
+        numbers = np.arange(len(rows))
+        if merges and not rows.likelihoods and all(np.isnan(x).all() for x in rows.reals.values()):
+            numbers, firsts = number_rows(cast(Codes, rows.columns))
+            rows = rows.take(firsts)
+        ends = stage.ends(not windows.is_open)
+        states = np.where(
+            rows.codes(np.array(ends, dtype=np.int64)) < 0, stage.graph.cards[ends, None], 1
+        )
+        size = max(
+            int(_BATCH_CELLS / (states.prod(axis=0, dtype=np.float64).mean() + len(stage.graph))), 1
+        )
+        for start, stop in spans(len(rows), size):
+            for span, solver in halving(
+                partial(PieceSolver, stage.graph, task=task, ends=ends),
+                rows.take(slice(start, stop)),
+                start,
+            ):
+                own, inputs = (
+                    (numbers >= span.start) & (numbers < span.stop),
+                    len(stage.ends(False)),
+                )
+                yield Group(
+                    stage,
+                    solver,
+                    members[own],
+                    numbers[own] - span.start,
+                    states[:inputs, span].prod(0),
+                    states[inputs:, span].prod(0),
+                )

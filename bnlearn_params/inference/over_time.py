@@ -1,0 +1,125 @@
+"""What the verbs do for a dynamic network, given whole sequences in order."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bnlearn_params.arrays import Flags, Floats, spans
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.chance import generator, stream_seed
+from bnlearn_params.engines.forward import Draws, draw_forward, thresholds_of
+from bnlearn_params.engines.outcomes import EntangledError, Mixtures
+from bnlearn_params.engines.time.solver import SequenceSolver
+from bnlearn_params.engines.time.windows import SwitchingError
+from bnlearn_params.errors import TooLargeError
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.inference.refusals import named_error
+from bnlearn_params.model.assembly import Assembly, Joint, maximising_assembly
+
+_SAMPLED_STEPS = 128
+
+
+def sequence_solver(assembly: Assembly, rows: Rows, **options: Any) -> SequenceSolver:
+    try:
+        with naming_steps(assembly.graph):
+            return SequenceSolver(assembly.slices, rows, **options)
+    except SwitchingError as error:
+        raise TooLargeError(
+            f"From {error.where} on, {assembly.graph.name(error.variable)} is unobserved for many steps, while "
+            "an unobserved discrete node switches it or a logistic node reads it. Such a chain has no "
+            "exact inference. Observe one of the two, or give the number Bins."
+        ) from None
+
+
+@contextmanager
+def naming_steps(graph: Graph) -> Iterator[None]:
+    try:
+        yield
+    except EntangledError as error:
+        error.variables = sorted({x % graph.width for x in error.variables if x < graph.width})
+        raise named_error(graph, error, "Observe more of the nodes that link two steps.") from None
+
+
+def _asking(joint: Joint, rows: Rows, v: int, ahead: int | None) -> SequenceSolver:
+    """The future has only gaps, and the target has one where it is asked about."""
+    return sequence_solver(joint.assembly, rows, blind=range(joint.graph.width) if ahead else [v])
+
+
+def step_probabilities(
+    joints: Sequence[Joint], rows: Rows, v: int, ahead: int | None
+) -> tuple[Floats, int]:
+    solver = _asking(joints[0], rows, v, ahead)
+    with naming_steps(joints[0].graph):
+        total = reduce(
+            operator.add, (solver.probabilities(joint.values, v, ahead) for joint in joints)
+        )
+    return total / len(joints), solver.approximate_count
+
+
+def step_mixtures(
+    joints: Sequence[Joint], rows: Rows, v: int, ahead: int | None
+) -> tuple[list[Mixtures], int]:
+    solver = _asking(joints[0], rows, v, ahead)
+    with naming_steps(joints[0].graph):
+        return [
+            solver.mixtures(joint.values, v, ahead) for joint in joints
+        ], solver.approximate_count
+
+
+def best_paths(joint: Joint, rows: Rows) -> tuple[Rows, Flags, int]:
+    """Do as `best_completions` does, for whole sequences."""
+    assembly = joint.graph.derived(maximising_assembly)
+    solver, values = sequence_solver(assembly, rows, merges=False), assembly.values(joint.theta)
+    plain = sequence_solver(joint.assembly, rows)
+    possible = (
+        np.add.reduceat(plain.log_likelihoods(joint.values), solver.firsts) > -np.inf
+    ).repeat(solver.lengths)
+    reals = {
+        v: np.where(np.isnan(x), plain.mixtures(joint.values, v, None).mean(len(x)), x)
+        if np.isnan(x).any()
+        else x
+        for v, x in rows.reals.items()
+    }
+    codes = np.where(possible, solver.best_path(values), rows.codes())
+    return replace(rows, columns=codes, reals=reals), possible, solver.approximate_count
+
+
+def sampled_sequences(joint: Joint, count: int, steps: int, seed: np.uint64, first: int) -> Rows:
+    """Return the sequences numbered from `first`, one after another."""
+    graph, slices = joint.graph, joint.assembly.slices
+    codes = np.empty((graph.width, count, steps), dtype=graph.code_type)
+    reals = {v: np.empty((count, steps)) for v in graph.continuous if v < graph.width}
+    for start, stop in spans(steps, _SAMPLED_STEPS) if count else ():
+        stage = slices.stage(stop - start, not start)
+        rows = Rows(
+            np.empty((len(stage.graph), count), graph.code_type),
+            reals={d.variable: np.empty(count) for d in stage.graph.densities if d.is_linear},
+        )
+        for u, x in stage.inputs.items():
+            rows.columns[x] = codes[u, :, start - 1]
+            rows.reals |= {x: reals[u][:, start - 1]} if u in reals else {}
+        values, order = stage.values(joint.values), stage.graph.scopes.order
+        if start <= _SAMPLED_STEPS or stop == steps:
+            thresholds = thresholds_of(stage.graph, values.cells)
+        draws = Draws(thresholds, stream_seed(generator([int(seed), start])), first)
+        draw_forward(
+            stage.graph,
+            values.forms,
+            order[~np.isin(order, list(stage.inputs.values()))],
+            draws,
+            (0, count),
+            rows,
+        )
+        codes[:, :, start:stop] = np.reshape(
+            rows.columns[: stage.length * graph.width], (stage.length, graph.width, count)
+        ).transpose(1, 2, 0)
+        for v, column in reals.items():
+            column[:, start:stop] = np.transpose(
+                [rows.reals[step * graph.width + v] for step in range(stage.length)]
+            )
+    return Rows(codes.reshape(graph.width, -1), reals={v: x.ravel() for v, x in reals.items()})

@@ -1,0 +1,92 @@
+"""The one pass over sequences. Complete ones are plain counting, once each row has its last beside it."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from bnlearn_params.arrays import GAP, Flags, Floats, Ints
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.expecting import Part, Shard
+from bnlearn_params.engines.solver import Solver
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.time import Previous
+from bnlearn_params.inference.over_time import sequence_solver
+from bnlearn_params.learning.reading import USE_EM, Reader, Reading, zeros_of
+from bnlearn_params.model.assembly import assembly_of
+from bnlearn_params.model.estimators import Recipe
+
+
+def with_lags(graph: Graph, rows: Rows) -> Rows:
+    """Add the columns of the nodes that only a dynamic graph has. Each row then stands alone."""
+    is_first, columns, reals, marks = (
+        cast(Flags, rows.is_first),
+        list(rows.codes()),
+        dict(rows.reals),
+        dict(rows.interventions),
+    )
+    for x, v in list(enumerate(graph.sources))[graph.width :]:
+        is_input = isinstance(graph.nodes[x], Previous)
+        columns.append(
+            np.where(is_first == is_input, GAP, np.roll(columns[v], is_input)).astype(
+                columns[v].dtype
+            )
+        )
+        reals |= {x: np.roll(reals[v], is_input)} if v in reals else {}
+        marks |= {x: marks[v]} if v in marks and not is_input else {}
+    return replace(
+        rows,
+        columns=np.array(columns),
+        reals=reals,
+        interventions=marks,
+        absent=(),
+        is_first=None,
+        places=None,
+    )
+
+
+class SequenceReader(Reader):
+    def _regimes(self, rows: Rows) -> list[Rows]:
+        return [rows]
+
+    def _alone(self, rows: Rows) -> Rows:
+        return with_lags(self.graph, rows)
+
+    def _impossible(self, rows: Rows, theta: Floats) -> Ints:
+        """Return all rows of the sequences that are impossible."""
+        assembly = assembly_of(self.graph)
+        solver = sequence_solver(assembly, rows)
+        totals = np.add.reduceat(solver.log_likelihoods(assembly.values(theta)), solver.firsts)
+        return ((totals == -np.inf).repeat(solver.lengths) & (rows.row_weights() > 0)).nonzero()[0]
+
+    def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
+        assembly, is_real = assembly_of(self.graph), cast(Ints, rows.places) >= 0
+        is_gap = rows.codes() < 0
+        self._refuse_gaps(rows, is_gap.sum(1))
+        needs_em = missing == "em" and bool(is_gap.any())
+        static = Reader(self.graph, "barred" if needs_em or missing == "barred" else "available")
+        reading, shard = static(with_lags(self.graph, rows))
+        gaps = np.zeros(len(self.graph.nodes), dtype=np.int64)
+        gaps[: len(is_gap)], gaps[list(rows.absent)] = np.count_nonzero(is_gap & is_real, axis=1), 0
+        reading = replace(
+            reading,
+            tally=replace(reading.tally, gaps=gaps, rows=int(is_real.sum()), expected=needs_em),
+        )
+        if not needs_em or not reading.weight:
+            return reading, shard
+        rows = rows if rows.weights is None else rows.take(rows.weights.nonzero()[0])
+        solver = sequence_solver(assembly, rows, settled=True)
+        shard = Shard([Part(cast(Solver, solver), rows.row_weights()[solver.firsts])])
+        settled = assembly.settled(
+            reading.tally.statistics, solver.observed_counts(shard[0].weights)
+        )
+        return replace(reading, settled=settled, part_weight=shard.weight), shard
+
+
+def reader_for(graph: Graph, recipe: Recipe, given: Floats | None, start: Floats | None) -> Reader:
+    assembly, remedy = assembly_of(graph), USE_EM * (recipe.missing == "error")
+    required = zeros_of(assembly, replace(recipe, constraints=()), given, start)
+    constrained = zeros_of(assembly, recipe, given, start) if recipe.constraints else None
+    return (SequenceReader if graph.is_dynamic else Reader)(
+        graph, recipe.missing, remedy, required, constrained
+    )
