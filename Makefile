@@ -7,6 +7,8 @@ BIN := .venv/bin
 demo: .venv/.base
 	$(BIN)/bnlearn-params fit structures/asia.bif datasets/asia.csv --output .venv/asia.json
 	$(BIN)/bnlearn-params query .venv/asia.json lung smoke=yes xray=yes
+	$(BIN)/bnlearn-params fit structures/alarm.bif datasets/alarm_gaps.csv --output .venv/alarm.json
+	$(BIN)/bnlearn-params query .venv/alarm.json HYPOVOLEMIA BP=LOW CVP=HIGH
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile

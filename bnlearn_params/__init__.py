@@ -2,6 +2,7 @@
 
 from bnlearn_params import constraints, kinds, plot, priors, settings
 from bnlearn_params.data.datafile import DataFile
+from bnlearn_params.data.sequences import Sequences
 from bnlearn_params.errors import (
     ApproximationWarning,
     BayesNetError,
@@ -17,14 +18,19 @@ from bnlearn_params.formats.io import example, load, load_structure, save
 from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.structure import Structure
 from bnlearn_params.graph.time import previous
+from bnlearn_params.inference.causal import do, effect
 from bnlearn_params.inference.divergence import kl_divergence
+from bnlearn_params.inference.evaluation import evaluate
+from bnlearn_params.inference.explaining import explain, sensitivity, value_of_information
 from bnlearn_params.inference.forecasts import predict_interval
 from bnlearn_params.inference.imputation import impute
 from bnlearn_params.inference.intervals import credible_interval
 from bnlearn_params.inference.prediction import log_likelihood, predict, predict_proba
 from bnlearn_params.inference.queries import marginals, most_probable, query
 from bnlearn_params.inference.sampling import sample
+from bnlearn_params.inference.unrolling import unroll
 from bnlearn_params.integrations.pgmpy import from_pgmpy, to_pgmpy
+from bnlearn_params.learning.checking import check_tables
 from bnlearn_params.learning.discriminative import fit_discriminative
 from bnlearn_params.learning.fitting import count, fit, log_marginal_likelihood, update
 from bnlearn_params.learning.gibbs import sample_posterior
@@ -38,8 +44,8 @@ from bnlearn_params.model.report import FitReport
 from bnlearn_params.nodes.table.cpt import CPT
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
 from bnlearn_params.nodes.views import CPD, Posterior
-
-__version__ = "0.1.0"
+from bnlearn_params.plot.page import write_report
+from bnlearn_params.version import __version__ as __version__
 
 __all__ = [
     "CPD",
@@ -61,15 +67,21 @@ __all__ = [
     "Network",
     "Posterior",
     "PosteriorDraws",
+    "Sequences",
     "Structure",
     "StructureError",
     "TooLargeError",
     "bootstrap_632",
+    "check_tables",
     "constraints",
     "count",
     "credible_interval",
     "cross_validate",
+    "do",
+    "effect",
+    "evaluate",
     "example",
+    "explain",
     "fit",
     "fit_discriminative",
     "from_pgmpy",
@@ -92,7 +104,11 @@ __all__ = [
     "sample",
     "sample_posterior",
     "save",
+    "sensitivity",
     "settings",
     "to_pgmpy",
+    "unroll",
     "update",
+    "value_of_information",
+    "write_report",
 ]

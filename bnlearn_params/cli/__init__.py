@@ -3,22 +3,42 @@
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
-from bnlearn_params.cli import asking, learning
+from bnlearn_params.cli import asking, judging, learning
+from bnlearn_params.cli.groups import with_groups
 from bnlearn_params.cli.printing import printable
 from bnlearn_params.errors import BayesNetError, speaking_of_flags
+from bnlearn_params.version import __version__
 
 app = typer.Typer(
-    help="Learn the parameters of discrete Bayesian networks, and query them exactly.",
+    help="Learn the parameters of Bayesian networks, and query them exactly.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (*learning.COMMANDS, *asking.COMMANDS):
-    app.command()(_command)
+for _command in (*learning.COMMANDS, *asking.COMMANDS, *judging.COMMANDS):
+    app.command()(with_groups(_command))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"bnlearn-params {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def _say(kind: str, message: object) -> None:

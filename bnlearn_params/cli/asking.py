@@ -1,54 +1,111 @@
 """The commands that use a network."""
 
 import math
+import warnings
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
+import numpy as np
 import pandas as pd
 from typer import Argument, Option
 
 from bnlearn_params.cli import options as o
+from bnlearn_params.cli.groups import DataOptions
 from bnlearn_params.cli.printing import print_frame, print_json, print_network, printable
 from bnlearn_params.cli.writing import write_table
-from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.cells import cell_values
+from bnlearn_params.data.intake import scored_blocks
+from bnlearn_params.data.raw import Column
 from bnlearn_params.data.readers.frames import block_rows
+from bnlearn_params.data.request import other_key
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.errors import tail_probability
 from bnlearn_params.formats.io import load, save
+from bnlearn_params.graph.graph import label_index
+from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction, queries
+from bnlearn_params.inference.forecasts import COLUMNS, block_intervals, predict_interval
 from bnlearn_params.inference.imputation import imputed_blocks
 from bnlearn_params.inference.intervals import credible_interval
+from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.sampling import categorical, sample_blocks
+from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.fitted import FittedNetwork, fit_of
-from bnlearn_params.model.network import joint_of
+
+
+def _answer(
+    source: Any, nodes: list[Label], given: dict[Any, Any], level: float
+) -> tuple[pd.DataFrame, bool]:
+    """Return the answer by state, or a number's distribution, and whether it has a posterior's interval."""
+    model = source.mean if isinstance(source, PosteriorDraws) else source
+    answer = queries.query(model, nodes, given)
+    if not isinstance(answer, pd.Series):
+        case = pd.DataFrame([given], columns=label_index(given)).assign(
+            **({} if given else {str(nodes[0]): None})
+        )
+        if any(isinstance(x, set | dict) for x in given.values()):
+            tail = tail_probability(level)
+            numbers = [
+                [
+                    answer.mean(),
+                    answer.standard_deviation(),
+                    answer.icdf(tail),
+                    answer.icdf(1 - tail),
+                ]
+            ]
+            return pd.DataFrame(numbers, label_index(nodes, "node"), COLUMNS, dtype=float), True
+        with warnings.catch_warnings(action="ignore"):  # the query has given them
+            return predict_interval(source, case, nodes[0], level=level).set_axis(
+                label_index(nodes, "node")
+            ), True
+    if model is not source:
+        return credible_interval(source, nodes, given, level=level), True
+    if isinstance(model, FittedNetwork) and fit_of(model).has_posterior:
+        return credible_interval(model, nodes, given, level=level).assign(
+            probability=answer
+        ), True  # for MAP, the model's own
+    return answer.to_frame(), False
 
 
 def query(
     network: o.NetworkPath,
-    target: Annotated[list[str], Argument(help="One or more nodes, then any node=state.")],
+    target: Annotated[
+        list[str], Argument(help="One or more nodes, then any node=state or node=number.")
+    ],
     evidence: o.Evidence = None,
-    level: Annotated[float, Option(help="The interval's level, for a fitted model.")] = 0.95,
+    level: o.Level = 0.95,
     as_json: o.Json = False,
 ) -> None:
     """Print P(target | evidence), with an interval if the model has a posterior."""
-    model = o.read_network(network)
-    structure = model.structure
-    pairs = [item for item in target if "=" in item and not graph_of(model).index.matches(item)]
-    given = o.read_evidence(structure, [*pairs, *(evidence or ())])
-    nodes = [
-        structure.nodes[graph_of(model).position(item)] for item in target if item not in pairs
-    ]
-    answer = queries.query(model, nodes, given).to_frame()
-    has_interval = isinstance(model, FittedNetwork) and fit_of(model).has_posterior
-    if isinstance(model, FittedNetwork) and has_interval:
-        interval = credible_interval(model, nodes, given, level=level)
-        answer = interval.assign(probability=answer["probability"])  # for MAP, the model's own
+    model = o.read_model(network)
+    graph = graph_of(model)
+    pairs = [item for item in target if "=" in item and not graph.index.matches(item)]
+    given = o.evidence_from(graph, [*pairs, *(evidence or ())])
+    nodes = [graph.nodes[graph.position(item)] for item in target if item not in pairs]
+    answer, has_interval = _answer(model, nodes, given, level)
     if as_json:
         rows = zip(answer.index, answer.to_dict("records"), strict=True)
-        states = [{"state": key[0] if len(nodes) == 1 else key, **numbers} for key, numbers in rows]
-        shown = {node: sorted(x) if isinstance(x, set) else x for node, x in given.items()}
-        level_entry = {"level": level} if has_interval else {}
-        print_json({"target": nodes, "evidence": shown, **level_entry, "states": states})
+        states = [
+            {
+                "state": key[0]
+                if len(nodes) == 1 and isinstance(answer.index, pd.MultiIndex)
+                else key,
+                **numbers,
+            }
+            for key, numbers in rows
+        ]
+        findings = {node: sorted(x) if isinstance(x, set) else x for node, x in given.items()}
+        print_json(
+            {
+                "target": nodes,
+                "evidence": findings,
+                **({"level": level} if has_interval else {}),
+                "states": states,
+            }
+        )
         return
     conditions = ", ".join([*pairs, *(evidence or ())])
     title = f"P({', '.join(map(str, nodes))}{conditions and ' | ' + conditions})"
@@ -61,51 +118,52 @@ def show(
     node: Annotated[list[str] | None, Argument(help="Nodes to show; by default all.")] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Print a network's tables."""
+    """Print a network's parameters, with the cases behind each row."""
     model = o.read_network(network)
     print_network(model, node or model.nodes, as_json)
 
 
 def sample(
     network: o.NetworkPath,
-    n: Annotated[int, Argument(help="The number of rows.")],
+    n: Annotated[int, Argument(help="The number of rows, or of sequences.")],
     output: o.TableOutput = None,
     evidence: o.Evidence = None,
+    steps: Annotated[int | None, Option(help="The length of each sequence, over time.")] = None,
     seed: o.Seed = None,
     guard: o.Guard = True,
     as_json: o.Json = False,
 ) -> None:
     """Draw cases from a network."""
     model = o.read_network(network)
-    given = o.read_evidence(model.structure, evidence)
-    frames = sample_blocks(model, n, given, seed, block_rows(len(model.nodes)) // 2)
-    write_table(frames, output, as_json, guard)
+    given = o.evidence_from(graph_of(model), evidence)
+    write_table(
+        sample_blocks(model, n, given, seed, block_rows(len(model.nodes)) // 2, steps),
+        output,
+        as_json,
+        guard,
+    )
 
 
 def score(
     network: o.NetworkPath,
     data: o.DataPath,
+    files: DataOptions,
     output: Annotated[Path | None, Option("--output", "-o", help="Write each row's score.")] = None,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
+    unknown: o.Unknown = "error",
     as_json: o.Json = False,
 ) -> None:
     """Print the log-likelihood of the data, in nats, with gaps summed out."""
-    model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
-    sums: list[tuple[int, float]] = []
+    model, sums = o.read_network(network), list[tuple[int, float]]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        for values in prediction.log_likelihood_blocks(model, file, "error"):
+        for values in prediction.log_likelihood_blocks(model, files.open(data), unknown):
             sums.append((len(values), float(values.sum())))
             yield pd.DataFrame({"log_likelihood": values})
 
     if output:
         write_table(frames(), output, as_json=False, guard=True)
     else:
-        for _ in frames():
-            pass
+        deque(frames(), maxlen=0)
     rows, total = sum(size for size, _ in sums), math.fsum(value for _, value in sums)
     if as_json:
         print_json({"rows": rows, "log_likelihood": total, "per_row": total / rows})
@@ -113,33 +171,55 @@ def score(
         print(f"Rows: {rows:,}\nLog-likelihood: {total:,.4f}\nPer row: {total / rows:.4f}")
 
 
+def _predictions(model: Any, rows: Rows, v: int, scoring: Scoring, level: float) -> pd.DataFrame:
+    graph = graph_of(model)
+    if v in graph.continuous:
+        frame = block_intervals(model, rows, v, scoring, tail_probability(level))
+        return frame.rename(columns={"mean": graph.nodes[v]})
+    frame = prediction.block_probabilities(prediction.joints_of(model), rows, v, scoring)
+    best = categorical(graph, v, prediction.best_codes(frame.to_numpy()))
+    frame.columns = [f"P({graph.nodes[v]}={state})" for state in frame.columns]
+    frame.insert(0, graph.nodes[v], best)
+    return frame
+
+
 def predict(
     network: o.NetworkPath,
     data: o.DataPath,
     target: Annotated[str, Argument(help="The node to predict.")],
+    files: DataOptions,
     output: o.TableOutput = None,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
+    keep: Annotated[
+        list[str] | None, Option(help="A column to copy to the output. Repeatable.")
+    ] = None,
+    ahead: Annotated[
+        int | None, Option(help="Predict so many steps after each row, from the rows so far.")
+    ] = None,
+    level: o.Level = 0.95,
+    unknown: o.Unknown = "error",
     guard: o.Guard = True,
     as_json: o.Json = False,
 ) -> None:
-    """Write, for each row, the target's most probable state and each state's probability."""
-    model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
-
-    joint, scoring = joint_of(model), prediction.Scoring()
-    v = joint.graph.position(target)
+    """Write, for each row, the target's best state and each state's probability, or its mean and interval."""
+    model, scoring = o.read_model(network), Scoring(ahead=ahead)
+    graph, kept = (
+        graph_of(model),
+        list(dict.fromkeys(filter(None, [files.id, files.time, *(keep or ())]))),
+    )
+    v, others = graph.position(target), [(name, "--keep") for name in kept]
+    prediction.check_ahead(graph, ahead)
 
     def frames() -> Iterator[pd.DataFrame]:
-        for rows, _ in case_blocks(joint.graph, file, "error", [v]):
-            probabilities = prediction.block_probabilities([joint], rows, v, scoring)
-            best = categorical(joint.graph, v, prediction.best_codes(probabilities.to_numpy()))
-            probabilities.columns = [
-                f"P({joint.graph.nodes[v]}={state})" for state in probabilities.columns
-            ]
-            probabilities.insert(0, joint.graph.nodes[v], best)
-            yield probabilities
+        for rows, raws in scored_blocks(graph, files.open(data), unknown, [v], others=others):
+            frame = prediction.in_data_order(_predictions(model, rows, v, scoring, level), rows)
+            for number, name in enumerate(kept):
+                cells = [
+                    cell_values(cast(Column, raw.columns[other_key(number)]), raw) for raw in raws
+                ]
+                frame.insert(
+                    number, f"{name} (given)" if name in frame else name, np.concatenate(cells)
+                )
+            yield frame
         scoring.warn()
 
     write_table(frames(), output, as_json, guard)
@@ -148,32 +228,36 @@ def predict(
 def impute(
     network: o.NetworkPath,
     data: o.DataPath,
+    files: DataOptions,
     output: o.TableOutput = None,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
+    unknown: o.Unknown = "error",
     guard: o.Guard = True,
     as_json: o.Json = False,
 ) -> None:
     """Write the data with each row's gaps filled by its most probable completion."""
-    model, file = o.read_network(network), o.data_file(data, sep, encoding, na, sheet)
-    write_table(imputed_blocks(model, file, "error"), output, as_json, guard)
+    write_table(
+        imputed_blocks(o.read_network(network), files.open(data), unknown), output, as_json, guard
+    )
 
 
 def convert(
     network: o.NetworkPath,
-    output: Annotated[Path, Argument(help="A .bif, .xml, .net, .xdsl or .json file.")],
-    encoding: Annotated[str | None, Option(help="The network file's encoding.")] = None,
+    output: Annotated[Path, Argument(help="A .bif, .xml, .net, .dne, .xdsl or .json file.")],
+    encoding: Annotated[str, Option(help="The network file's encoding.")] = "",
+    expand: Annotated[bool, Option(help="Turn noisy-MAX nodes into tables.")] = True,
     as_json: o.Json = False,
 ) -> None:
     """Save a network in another format."""
-    model = load(network, encoding=encoding) if encoding else o.read_network(network)
+    model = (
+        load(network, encoding=encoding or "utf-8", expand=expand)
+        if encoding or not expand
+        else o.read_model(network)
+    )
     save(model, output)
     if as_json:
-        print_json({"output": output, "nodes": len(model.nodes)})
+        print_json({"output": output, "nodes": len(model.structure.nodes)})
     else:
-        print(f"Wrote {len(model.nodes)} nodes to {printable(output)}")
+        print(f"Wrote {len(model.structure.nodes)} nodes to {printable(output)}")
 
 
 COMMANDS = query, show, sample, score, predict, impute, convert

@@ -1,18 +1,21 @@
 """The commands that learn from data."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from bnlearn_params.cli import options as o
+from bnlearn_params.cli.groups import DataOptions, ModelOptions
 from bnlearn_params.cli.printing import print_json, print_network, print_table
+from bnlearn_params.cli.spec import prior_from
+from bnlearn_params.errors import BayesNetError
 from bnlearn_params.extras import require
 from bnlearn_params.formats.io import check_writable, save
 from bnlearn_params.learning import fitting, validation
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.model.fitted import FittedNetwork
-from bnlearn_params.plot.page import write_page
+from bnlearn_params.plot.page import write_report
 
 _EM = EMOptions()
 
@@ -27,117 +30,99 @@ def _finish(model: FittedNetwork, output: Path | None, as_json: bool) -> None:
 def fit(
     structure: o.StructureText,
     data: o.DataPaths,
+    files: DataOptions,
+    choices: ModelOptions,
     output: o.ModelOutput = None,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
-    prior: o.Prior = None,
-    weights: o.Weights = None,
-    missing: o.Missing = "em",
-    hidden: o.Hidden = None,
-    fixed: o.Fixed = None,
-    states: o.States = None,
+    prior: Annotated[
+        str | None, Option(help="Such as hierarchical, bdeu:5, k2 or expert:ESS:FILE.")
+    ] = None,
     max_iter: o.MaxIter = _EM.max_iter,
     tol: o.Tol = _EM.tol,
     restarts: Annotated[int | None, Option(help="Runs of EM; by default 5 if hidden.")] = None,
     seed: o.Seed = 0,
     threads: o.Threads = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
     as_json: o.Json = False,
 ) -> None:
-    """Learn a network's tables from data."""
+    """Learn a network's parameters from data."""
     if output:
         check_writable(output)
     if report:
         require("matplotlib", "plot")
+    graph, spec, shared = choices.read(structure)
+    priors = spec.prior_with(graph, None if prior is None else prior_from(prior))
+    em = EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
     model = fitting.fit(
-        o.read_structure(structure, states, fixed),
-        [o.data_file(path, sep, encoding, na, sheet) for path in data],
-        method=method,
-        prior=o.read_prior(prior),
-        weights=weights,
-        missing=missing,
-        hidden=hidden or (),
-        fixed=fixed or (),
-        em=EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed),
-        threads=threads,
+        graph, files.open(*data), method=method, prior=priors, em=em, threads=threads, **shared
     )
     _finish(model, output, as_json)
     if report:
-        write_page(model, report)
+        write_report(model, report)
 
 
 def update(
-    model: Annotated[str, Argument(help="A model that fit saved as .json.")],
+    model: o.ModelPath,
     data: o.DataPaths,
+    files: DataOptions,
     output: o.ModelOutput = None,
     weights: o.Weights = None,
     decay: Annotated[float, Option(help="Multiply the old counts by this first.")] = 1.0,
     max_iter: o.MaxIter = _EM.max_iter,
     tol: o.Tol = _EM.tol,
     threads: o.Threads = None,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
     as_json: o.Json = False,
 ) -> None:
     """Add new cases to a fitted model. Only --output saves the result."""
     if output:
         check_writable(output)
-    updated = fitting.update(
-        cast(FittedNetwork, o.read_network(model)),
-        [o.data_file(path, sep, encoding, na, sheet) for path in data],
-        weights=weights,
-        decay=decay,
-        em=EMOptions(max_iter=max_iter, tol=tol),
-        threads=threads,
+    em, old = EMOptions(max_iter=max_iter, tol=tol), o.read_model(model)
+    _finish(
+        fitting.update(
+            old, files.open(*data), weights=weights, decay=decay, em=em, threads=threads
+        ),
+        output,
+        as_json,
     )
-    _finish(updated, output, as_json)
 
 
 def validate(
     structure: o.StructureText,
     data: o.DataPaths,
+    files: DataOptions,
+    choices: ModelOptions,
     method: Annotated[list[str] | None, Option(help="A method to compare. Repeatable.")] = None,
     prior: Annotated[list[str] | None, Option(help="A prior to compare, as for fit.")] = None,
-    target: Annotated[str | None, Option(help="Score predictions of this node.")] = None,
+    target: o.ScoredTarget = None,
     folds: Annotated[int, Option(help="Folds of cross-validation.")] = 5,
     resamples: Annotated[int | None, Option(help="Use the .632 bootstrap instead.")] = None,
-    weights: o.Weights = None,
-    missing: o.Missing = "em",
-    hidden: o.Hidden = None,
-    fixed: o.Fixed = None,
-    states: o.States = None,
+    groups: Annotated[
+        str | None, Option(help="The column whose groups are held out whole.")
+    ] = None,
+    metric: Annotated[list[str] | None, Option(help="A metric of evaluate. Repeatable.")] = None,
     seed: o.Seed = 0,
-    sep: o.Sep = None,
-    encoding: o.Encoding = "utf-8",
-    na: o.Na = None,
-    sheet: o.Sheet = None,
     as_json: o.Json = False,
 ) -> None:
     """Compare methods and priors on held-out cases."""
-    priors = [o.read_prior(text) for text in prior or ()]
-    candidates = [
-        (name, choice)
-        for name in method or (["bayes"] if priors else ["mle", "map", "bayes"])
-        for choice in (priors if priors and name != "mle" else [None])
+    graph, spec, shared = choices.read(structure)
+    priors = [spec.prior_with(graph, prior_from(text)) for text in prior or ()] or [
+        spec.prior_with(graph, None)
     ]
-    judge: Any = validation.cross_validate if resamples is None else validation.bootstrap_632
-    scores = judge(
-        o.read_structure(structure, states, fixed),
-        [o.data_file(path, sep, encoding, na, sheet) for path in data],
-        candidates,
-        target=target,
-        weights=weights,
-        missing=missing,
-        hidden=hidden or (),
-        fixed=fixed or (),
-        seed=seed,
-        **({"folds": folds} if resamples is None else {"resamples": resamples}),
-    )
+    methods = method or (["bayes"] if priors[0] else ["mle", "map", "bayes"])
+    candidates = [
+        (name, choice) for name in methods for choice in ([None] if name == "mle" else priors)
+    ]
+    shared |= {"target": target, "groups": groups, "seed": seed}
+    if resamples is None:
+        scores = validation.cross_validate(
+            graph, files.open(*data), candidates, folds=folds, metrics=metric, **shared
+        )
+    elif metric:
+        raise BayesNetError("--metric is for cross-validation, so leave out --resamples.")
+    else:
+        scores = validation.bootstrap_632(
+            graph, files.open(*data), candidates, resamples=resamples, **shared
+        )
     if as_json:
         print_json(scores.to_dict("records"))
     else:

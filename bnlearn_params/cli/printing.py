@@ -4,14 +4,20 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bnlearn_params import markup
+from bnlearn_params.arrays import Floats
 from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.labels import plain
 from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.model.fitted import FittedNetwork, fit_of
 from bnlearn_params.model.network import Network, summary_of
+from bnlearn_params.model.report import supports
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _REPORT_FIELDS = (
@@ -24,6 +30,8 @@ _REPORT_FIELDS = (
     "iterations",
     "converged",
     "restarts",
+    "approximate_rows",
+    "notes",
 )
 
 
@@ -34,7 +42,7 @@ def printable(value: object) -> str:
 
 def jsonable(value: Any) -> Any:
     """Make labels and numbers fit for strict JSON: NaN is null, and infinities are text."""
-    value = plain(value)
+    value = value.tolist() if isinstance(value, np.ndarray) else plain(value)
     if isinstance(value, dict):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -49,7 +57,9 @@ def print_json(value: Any) -> None:
     print(json.dumps(jsonable(value), indent=2))
 
 
-def _number(value: float) -> str:
+def _number(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
     return f"{value:.4f}" if value == 0 or abs(value) >= 0.00005 else f"{value:.1e}"
 
 
@@ -80,25 +90,56 @@ def print_frame(frame: pd.DataFrame) -> None:
     print_table([*names, *frame.columns], zip(labels, frame.to_numpy(), strict=True))
 
 
-def print_network(network: Network, nodes: Sequence[Any], as_json: bool) -> None:
-    """Print a summary, a fitted model's report, and the tables of `nodes`."""
-    tables, report = [network.cpt(node) for node in nodes], getattr(network, "report", None)
+def print_result(frame: pd.DataFrame, as_json: bool) -> None:
     if as_json:
-        print_json(_network_document(network, tables))
+        print_json(frame.reset_index(allow_duplicates=True).to_dict("records"))
+    else:
+        print_frame(frame)
+
+
+def print_written(path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"output": path})
+    else:
+        print(f"Wrote {printable(path)}")
+
+
+def print_network(network: Network, nodes: Sequence[Any], as_json: bool) -> None:
+    """Print a summary, a fitted model's report, and the parameters of `nodes`."""
+    graph = graph_of(network)
+    chosen = graph.with_first_steps(map(graph.position, nodes))
+    cases = supports(graph, fit_of(network).tally) if isinstance(network, FittedNetwork) else {}
+    if as_json:
+        print_json(
+            _network_document(network, [_node_document(network, v, cases.get(v)) for v in chosen])
+        )
         return
     print(summary_of(network))
-    for line in str(report or "").splitlines():
+    for line in str(getattr(network, "report", "")).splitlines():
         print(printable(line))
-    for table in tables:
-        print(f"\n{printable(title_of(graph_of(network), graph_of(network).position(table.node)))}")
-        print_frame(table.to_frame())
+    for v in chosen:
+        frame = network.cpd(graph.nodes[v]).to_frame()
+        if v in cases:
+            frame.insert(
+                frame.shape[1], "cases", list(map(markup.cases, cases[v])), allow_duplicates=True
+            )
+        print(f"\n{printable(title_of(graph, v))}")
+        print_frame(frame)
 
 
-def _network_document(network: Any, tables: list[Any]) -> dict[str, Any]:
-    nodes = [
-        {"name": t.node, "states": t.states, "parents": t.parents, "table": t.values.tolist()}
-        for t in tables
-    ]
+def _node_document(network: Network, v: int, cases: Floats | None) -> dict[str, Any]:
+    cpd = network.cpd(graph_of(network).nodes[v])
+    kind = {} if "table" in cpd.parameters else {"kind": repr(graph_of(network).kinds[v])}
+    return {
+        "name": cpd.node,
+        "states": cpd.states,
+        "parents": cpd.parents,
+        **kind,
+        **cpd.parameters,
+    } | ({} if cases is None else {"cases": cases})
+
+
+def _network_document(network: Any, nodes: list[dict[str, Any]]) -> dict[str, Any]:
     if not hasattr(network, "report"):
         return {"nodes": nodes}
     report = {name: getattr(network.report, name) for name in _REPORT_FIELDS}

@@ -14,9 +14,11 @@ import pandas as pd
 from bnlearn_params.cli.printing import jsonable, printable
 from bnlearn_params.data.guard import guarded
 from bnlearn_params.data.readers import parquet
-from bnlearn_params.errors import BayesNetError
+from bnlearn_params.errors import BayesNetError, TooLargeError, shown, warn
+from bnlearn_params.extras import require
 from bnlearn_params.files import extension, replacing
 
+_MOST_EXCEL_ROWS, _MOST_EXCEL_TEXT = 2**20, 32_767
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 
 
@@ -24,13 +26,20 @@ def write_table(
     frames: Iterator[pd.DataFrame], path: Path | None, as_json: bool, guard: bool
 ) -> None:
     """Write blocks of rows. A file is replaced only once the last block is in."""
-    kind = ".json" if as_json else ".csv" if path is None else extension(path)
-    if kind not in (*_SEPARATORS, ".json", *parquet.EXTENSIONS):
-        raise BayesNetError(f"{path} cannot be written; use .csv, .tsv, .parquet or .json.")
+    kind = ".csv" if path is None else extension(path)
+    if as_json and path is not None and kind in (".csv", ".tsv", ".xlsx", *parquet.EXTENSIONS):
+        warn(
+            f"--json makes {path} hold JSON, against its extension. Leave the flag out, or name it .json."
+        )
+    kind = ".json" if as_json else kind
+    if kind not in (*_SEPARATORS, ".json", ".xlsx", *parquet.EXTENSIONS):
+        raise BayesNetError(f"{path} cannot be written; use .csv, .tsv, .xlsx, .parquet or .json.")
 
     def write(stream: BinaryIO, is_terminal: bool) -> None:
         if kind == ".json":
             _write_json(frames, stream)
+        elif kind == ".xlsx":
+            _write_excel(frames, stream)
         elif kind in parquet.EXTENSIONS:
             _write_parquet(frames, stream)
         else:
@@ -51,6 +60,38 @@ def _write_json(frames: Iterator[pd.DataFrame], stream: BinaryIO) -> None:
             stream.write(opening + json.dumps(record).encode())
             opening = b",\n"
     stream.write(b"\n]\n" if opening == b",\n" else b"[]\n")
+
+
+def _write_excel(frames: Iterator[pd.DataFrame], stream: BinaryIO) -> None:
+    """Text is stored as text, so that no label is taken for a formula, a number or a date."""
+    book, cells = (
+        require("openpyxl", "excel").Workbook(write_only=True),
+        require("openpyxl.cell.cell", "excel"),
+    )
+    sheet, rows = book.create_sheet("results"), 0
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value := jsonable(value), str | list):
+            return value
+        if cells.ILLEGAL_CHARACTERS_RE.search(text := str(value)) or len(text) > _MOST_EXCEL_TEXT:
+            raise BayesNetError(f"An Excel cell cannot hold {shown(text)}. Write .csv or .parquet.")
+        result = cells.WriteOnlyCell(sheet, text)
+        result.data_type = "s"
+        return result
+
+    try:
+        for frame in frames:
+            if rows + len(frame) >= _MOST_EXCEL_ROWS:
+                raise TooLargeError(
+                    f"An Excel sheet has only {_MOST_EXCEL_ROWS:,} rows. Write .csv or .parquet."
+                )
+            for row in chain(
+                [map(str, frame.columns)] * (not rows), frame.itertuples(index=False, name=None)
+            ):
+                sheet.append(list(map(cell, row)))
+            rows += len(frame)
+    finally:
+        book.save(stream)  # which also removes the workbook's temporary file
 
 
 def _as_text(column: pd.Series, spell: Any) -> Any:

@@ -10,8 +10,8 @@ from bnlearn_params.learning.expert import Expert
 from bnlearn_params.model.assembly import Joint, Statistics
 from bnlearn_params.model.counts import Tally
 from bnlearn_params.model.estimators import Recipe
-from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
-from bnlearn_params.model.network import Network, network_of
+from bnlearn_params.model.fitted import Fit, FittedNetwork
+from bnlearn_params.model.network import network_of
 from bnlearn_params.model.report import Course
 
 
@@ -39,18 +39,3 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
     return FittedNetwork(
         Fit(joint, recipe, tally, statistics, stored, Course(notes=notes * bool(fixed)))
     )
-
-
-def experience_of(network: Network, v: int) -> Floats | None:
-    """Return the counts and pseudo-counts in each row of a table that was learned."""
-    if not isinstance(network, FittedNetwork):
-        return None
-    fit = fit_of(network)
-    if (
-        fit.joint.assembly.owner[v]
-        or v in fit.recipe.fixed
-        or fit.recipe.method == "discriminative"
-    ):
-        return None
-    prior = 0 if fit.stored[0] is None else fit.stored[0]
-    return fit.joint.assembly.tables.support(fit.tally.statistics[0] + prior, v)

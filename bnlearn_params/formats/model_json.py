@@ -53,6 +53,7 @@ def write(model: Network | PosteriorDraws) -> Iterator[str]:
         thetas, is_old = sample_of(model).thetas, False
         document["draws"] = {
             "shape": thetas.shape,
+            "hidden": sample_of(model).hidden,
             "values": base64.b64encode(thetas.astype("<f8").tobytes()).decode(),
         }
     yield json.dumps(document | {"version": 1 if is_old else 2}, allow_nan=False)
@@ -134,7 +135,11 @@ def _read_draws(joint: Joint, entry: Any) -> PosteriorDraws:
     chains, draws, _ = (whole_number("A size of the draws", size, 1) for size in entry["shape"])
     values = np.frombuffer(base64.b64decode(entry["values"], validate=True), "<f8")
     return PosteriorDraws(
-        Sample(joint.graph, finite_numbers(values).reshape(chains, draws, len(joint.theta)))
+        Sample(
+            joint.graph,
+            finite_numbers(values).reshape(chains, draws, len(joint.theta)),
+            positions(entry["hidden"], len(joint.graph.nodes)),
+        )
     )
 
 

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import FormatError, listed, shown
-from bnlearn_params.formats.experience import experience_of
 from bnlearn_params.graph.intervals import Ranges
 from bnlearn_params.graph.kind import Input
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.fitted import FittedNetwork, experience_of
 from bnlearn_params.model.network import Network, joint_of
 
 

@@ -10,6 +10,7 @@ from bnlearn_params.engines.choosing import solvers_for
 from bnlearn_params.engines.outcomes import most_probably
 from bnlearn_params.engines.pieces.solver import PieceSolver
 from bnlearn_params.engines.solver import Task
+from bnlearn_params.inference.over_time import best_paths
 from bnlearn_params.inference.refusals import naming
 from bnlearn_params.model.assembly import Joint, maximising_assembly
 
@@ -19,6 +20,8 @@ def best_completions(joint: Joint, rows: Rows) -> tuple[Rows, Flags, int]:
 
     An impossible row keeps its gaps. A continuous gap gets its mean given the row as it came.
     """
+    if joint.graph.is_dynamic:
+        return best_paths(joint, rows)
     assembly = joint.graph.derived(maximising_assembly)
     factors, values = assembly.factors, assembly.values(joint.theta)
     codes, possible, approximate = rows.codes(), np.ones(len(rows), dtype=np.bool_), 0

@@ -42,7 +42,9 @@ def _over_joints(
     joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring, tail: float
 ) -> Floats:
     result = np.empty((len(rows), len(COLUMNS)))
-    for start, stop in spans(len(rows), _DRAWN_ROWS * _DRAWS // len(joints)):
+    for start, stop in spans(
+        len(rows), len(rows) if joints[0].graph.is_dynamic else _DRAWN_ROWS * _DRAWS // len(joints)
+    ):
         for span, mixtures in batch_mixtures(joints, rows.take(slice(start, stop)), v, scoring):
             pooled = Mixtures(*map(np.concatenate, zip(*mixtures, strict=True)))
             result[start:stop][span] = mixture_interval(pooled, span.stop - span.start, tail)
@@ -51,7 +53,9 @@ def _over_joints(
 
 def _is_a_regression(graph: Graph, rows: Rows, v: int) -> Flags:
     """Mark the rows that have all of v's parents, and nothing that depends on v."""
-    below, result = {v}, np.ones(len(rows), dtype=np.bool_)
+    below, result = {v}, np.full(len(rows), not graph.is_dynamic)
+    if graph.is_dynamic:
+        return result
     for u in graph.order:
         if below.intersection(graph.parents[u]):
             below.add(u)
@@ -61,7 +65,9 @@ def _is_a_regression(graph: Graph, rows: Rows, v: int) -> Flags:
     return result
 
 
-def _with_doubt(fit: Fit, rows: Rows, v: int, tail: float, result: Floats) -> None:
+def _with_doubt(
+    fit: Fit, rows: Rows, v: int, ahead: int | None, tail: float, result: Floats
+) -> None:
     """Widen the intervals of a fit's own parameters by the doubt about those."""
     from scipy.special import stdtrit
 
@@ -79,7 +85,11 @@ def _with_doubt(fit: Fit, rows: Rows, v: int, tail: float, result: Floats) -> No
     if len(rest := (~is_exact).nonzero()[0]):
         thetas = fit.estimators.draws(fit.tally.statistics, fit.joint.theta, generator(0), _DRAWS)
         drawn = _over_joints(
-            [Joint(graph, theta) for theta in thetas], rows.take(rest), v, Scoring(), tail
+            [Joint(graph, theta) for theta in thetas],
+            rows.take(rest),
+            v,
+            Scoring(ahead=ahead),
+            tail,
         )
         result[rest, 1] = drawn[:, 1]
         result[rest, 2:] = drawn[:, 2:] - drawn[:, :1] + result[rest, :1]
@@ -90,13 +100,19 @@ def block_intervals(
 ) -> pd.DataFrame:
     result = _over_joints(joints_of(model), rows, v, scoring, tail)
     if isinstance(model, FittedNetwork) and fit_of(model).recipe.method == "bayes":
-        _with_doubt(fit_of(model), rows, v, tail, result)
+        _with_doubt(fit_of(model), rows, v, scoring.ahead, tail, result)
     scoring.impossible.add(rows, np.isnan(result[:, 0]))
     return pd.DataFrame(result, rows.index, COLUMNS)
 
 
 def predict_interval(
-    network: Model, data: Any, target: Label, *, level: float = 0.95, unknown: str = "error"
+    network: Model,
+    data: Any,
+    target: Label,
+    *,
+    level: float = 0.95,
+    ahead: int | None = None,
+    unknown: str = "error",
 ) -> pd.DataFrame:
     """Return, for each row, a continuous target's `mean`, `std`, and central `lower` and `upper`.
 
@@ -108,4 +124,6 @@ def predict_interval(
         raise StructureError(
             f"{graph.name(v)} is discrete. Use predict_proba, or credible_interval."
         )
-    return over_blocks(for_target(block_intervals, network, v, tail), graph, data, v, unknown)
+    return over_blocks(
+        for_target(block_intervals, network, v, tail), graph, data, v, unknown, ahead
+    )

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bnlearn_params.arrays import GAP, Codes, Flags
+from bnlearn_params.arrays import GAP, Codes, Flags, starts_of
 from bnlearn_params.data.encoding import state_lookup
-from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.raw import Column, Numbers, RawBlock, narrowed
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.data.sequences import table_of
 from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.graph.labels import as_number, exact_key
 from bnlearn_params.inference.completion import best_completions
@@ -98,11 +99,14 @@ def _holds_numbers(graph: Graph, v: int, raw: RawBlock) -> bool:
 def imputed_blocks(network: Network, data: Any, unknown: str) -> Iterator[pd.DataFrame]:
     """Yield the rows of `impute` a block at a time."""
     joint, scoring = joint_of(network), Scoring("their gaps are left as NaN")
-    for rows, raw in case_blocks(joint.graph, data, unknown, whole=True):
+    for rows, raws in scored_blocks(joint.graph, data, unknown, whole=True):
         filled, possible, approximate = best_completions(joint, rows)
         scoring.impossible.add(rows, ~possible)
         scoring.approximate += approximate
-        yield _filled_frame(joint.graph, raw, rows, filled, isinstance(data, pd.DataFrame))
+        order = np.arange(len(rows))[rows.data_order()]
+        for raw, own in zip(raws, np.split(order, starts_of(map(len, raws))[1:-1]), strict=True):
+            pair = (rows, filled) if rows.places is None else (rows.take(own), filled.take(own))
+            yield _filled_frame(joint.graph, raw, *pair, isinstance(table_of(data), pd.DataFrame))
     scoring.warn()
 
 

@@ -14,7 +14,7 @@ from bnlearn_params.engines.factor_graph import UNOBSERVED, Values
 from bnlearn_params.engines.outcomes import Answers
 from bnlearn_params.engines.pieces.solver import PieceSolver
 from bnlearn_params.engines.tree.solver import TreeSolver
-from bnlearn_params.errors import tail_probability
+from bnlearn_params.errors import StructureError, tail_probability, whole_number
 from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
 from bnlearn_params.inference.queries import (
@@ -26,8 +26,9 @@ from bnlearn_params.inference.queries import (
     require_unobserved,
 )
 from bnlearn_params.inference.refusals import warn_if_approximate
+from bnlearn_params.inference.unrolling import unrolled
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.draws import PosteriorDraws, sample_of
+from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.nodes.table.dirichlet import beta_interval
 from bnlearn_params.nodes.table.estimator import TableEstimator
@@ -50,7 +51,7 @@ def credible_interval(
     For a fitted model of plain tables the spread comes from the delta method, and the central
     interval from a Beta distribution with that mean and spread. Other kinds of node, and
     constraints, take draws from the posterior with `seed`. For draws both are read off them.
-    A continuous target gives one row, for its `mean`.
+    A continuous target gives one row, for its `mean`. Over time, nodes are named (node, t).
     """
     tail, source = tail_probability(level), model_or_draws
     graph = (
@@ -58,6 +59,13 @@ def credible_interval(
         if isinstance(source, PosteriorDraws)
         else fit_of(source).joint.graph
     )
+    if graph.is_dynamic:
+        graph, source = _over_steps(
+            source,
+            graph,
+            [target, *(target if isinstance(target, list) else ()), *(evidence or ())],
+            seed,
+        )
     targets, index = read_targets(graph, target)
     case = read_evidence(graph, evidence)
     if not isinstance(source, PosteriorDraws) and has_delta_method(fit_of(source)):
@@ -73,6 +81,21 @@ def credible_interval(
             np.array(columns).T, label_index([graph.nodes[targets[0]]]), ["mean", *_COLUMNS[1:]]
         )
     return pd.DataFrame(np.array(columns).T, index, _COLUMNS.view(), copy=False)
+
+
+def _over_steps(
+    source: FittedNetwork | PosteriorDraws, graph: Graph, names: list[Any], seed: Seed
+) -> tuple[Graph, PosteriorDraws]:
+    """Return draws of the unrolled network, in each of which all steps share their parameters."""
+    steps = [name[1] for name in names if isinstance(name, tuple) and len(name) == 2]
+    if not steps:
+        raise StructureError(
+            "Over time, name the target and the evidence as (node, t), with t from 0."
+        )
+    if isinstance(source, FittedNetwork):
+        fit_of(source).warn_if_too_narrow()
+    plain, places = unrolled(graph, max(whole_number("t", t, 0) for t in steps) + 1)
+    return plain, PosteriorDraws(Sample(plain, parameter_draws(source, seed)[None][..., places]))
 
 
 def has_delta_method(fit: Fit) -> bool:
@@ -92,7 +115,7 @@ def parameter_draws(
 
 
 def answers_over_draws(
-    graph: Graph, thetas: Floats, targets: list[int], case: Evidence
+    graph: Graph, thetas: Floats, targets: list[int], case: Evidence, keeps_all: bool = False
 ) -> tuple[Floats, Floats]:
     """Return log P(evidence), and the targets' probabilities or mean, under each possible draw."""
     first = Joint(graph, thetas[0])
@@ -119,7 +142,8 @@ def answers_over_draws(
         parts = [solver.answers(assembly.values(theta)) for theta in thetas]
     log_p, answers = (np.concatenate([part[k] for part in parts]) for k in (0, 1))  # type: ignore[misc]
     case.check_possible(log_p.max())
-    return log_p[log_p > -np.inf], answers[log_p > -np.inf]
+    kept = (log_p > -np.inf) | keeps_all
+    return log_p[kept], answers[kept]
 
 
 class Linearised:

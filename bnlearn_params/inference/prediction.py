@@ -10,17 +10,19 @@ import pandas as pd
 
 from bnlearn_params.arrays import GAP, Floats, Ints, spans
 from bnlearn_params.data.cluster import OnWorker, is_dask_frame
-from bnlearn_params.data.intake import case_blocks
+from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.rows import Origin, Rows
+from bnlearn_params.data.sequences import table_of
 from bnlearn_params.engines.choosing import log_likelihoods, solvers_for
 from bnlearn_params.engines.factor_graph import UNOBSERVED
 from bnlearn_params.engines.outcomes import Answers, Mixtures
 from bnlearn_params.engines.pieces.solver import PieceSolver
 from bnlearn_params.engines.solver import Task
-from bnlearn_params.errors import StructureError
+from bnlearn_params.errors import BayesNetError, StructureError, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.mixtures import mixture_solvers
+from bnlearn_params.inference.over_time import sequence_solver, step_mixtures, step_probabilities
 from bnlearn_params.inference.queries import query_task
 from bnlearn_params.inference.refusals import ImpossibleRows, naming, warn_if_approximate
 from bnlearn_params.inference.sampling import categorical
@@ -36,7 +38,8 @@ _AS_NAN = "such rows are predicted as NaN"
 class Scoring:
     """Goes over the blocks of one call, and gives its warnings once, at the end."""
 
-    def __init__(self, outcome: str = _AS_NAN) -> None:
+    def __init__(self, outcome: str = _AS_NAN, ahead: int | None = None) -> None:
+        self.ahead = ahead
         self.impossible, self.approximate = ImpossibleRows(outcome), 0
 
     def warn(self) -> None:
@@ -54,7 +57,7 @@ def joints_of(model: Any) -> list[Joint]:
 
 def joined(parts: Iterable[Any], data: Any) -> Any:
     """Join the results of blocks. Only pandas has an index to keep; other rows count from 0."""
-    listed = list(parts)
+    listed, data = list(parts), table_of(data)
     if len(listed) == 1 and isinstance(data, pd.DataFrame):
         return listed[0]
     return pd.concat(listed, ignore_index=not is_dask_frame(data))
@@ -77,6 +80,10 @@ def batch_probabilities(
     Several joints are draws, each weighed by the probability that it gives the row.
     """
     joint = joints[0]
+    if joint.graph.is_dynamic:
+        values, scoring.approximate = step_probabilities(joints, rows, v, scoring.ahead)
+        yield slice(0, len(rows)), values
+        return
 
     def task_for(roles: Ints) -> Task:
         if len(joints) == 1:
@@ -111,6 +118,10 @@ def batch_mixtures(
     joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
 ) -> Iterator[tuple[slice, Iterator[Mixtures]]]:
     """Yield runs of rows in which the continuous node v is a gap, and its mixtures under each joint."""
+    if joints[0].graph.is_dynamic:
+        found, scoring.approximate = step_mixtures(joints, rows, v, scoring.ahead)
+        yield slice(0, len(rows)), iter(found)
+        return
     with naming(joints[0].graph):
         for span, solver in mixture_solvers(joints[0], rows, [v]):
             scoring.approximate += solver.approximate_count
@@ -155,18 +166,36 @@ def _block_predictions(joints: Sequence[Joint], rows: Rows, v: int, scoring: Sco
     return pd.Series(values, rows.index, name=graph.nodes[v], copy=False)
 
 
+def in_data_order(result: Any, rows: Rows) -> Any:
+    return result if rows.places is None else result.iloc[rows.data_order()]
+
+
+def check_ahead(graph: Graph, ahead: int | None) -> None:
+    if ahead is not None:
+        whole_number("ahead", ahead, 0)
+        if not graph.is_dynamic:
+            raise BayesNetError(
+                "ahead needs a network with edges across time, from previous(node)."
+            )
+
+
 def over_blocks(
-    answer: Callable[[Rows, Scoring], Any], graph: Graph, data: Any, v: int, unknown: str
+    answer: Callable[[Rows, Scoring], Any],
+    graph: Graph,
+    data: Any,
+    v: int,
+    unknown: str,
+    ahead: int | None = None,
 ) -> Any:
     """Answer for a target, whose own column is ignored, in every row. A Dask frame stays lazy."""
+    check_ahead(graph, ahead)
+    data = data if graph.is_dynamic else table_of(data)
     if is_dask_frame(data):
         on_partition = OnWorker(partial(over_blocks, answer, graph, v=v, unknown=unknown))
         empty = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in data.dtypes.items()})
         return data.map_partitions(on_partition, meta=on_partition(empty), enforce_metadata=False)
-    scoring = Scoring()
-    result = joined(
-        (answer(rows, scoring) for rows, _ in case_blocks(graph, data, unknown, [v])), data
-    )
+    scoring, blocks = Scoring(ahead=ahead), scored_blocks(graph, data, unknown, [v])
+    result = joined((in_data_order(answer(rows, scoring), rows) for rows, _ in blocks), data)
     scoring.warn()
     return result
 
@@ -190,29 +219,41 @@ def _call(
 
 
 def predict_proba(
-    network: Model, data: Any, target: Label, *, unknown: str = "error"
+    network: Model, data: Any, target: Label, *, ahead: int | None = None, unknown: str = "error"
 ) -> pd.DataFrame:
     """Return P(target | row) with one column per state. The target's own column is ignored.
 
     Gaps, and nodes with no column, are summed out. With `unknown="gap"` so are unknown labels,
     which one warning counts. Posterior draws give the predictive distribution.
+
+    Over time, `ahead=None` uses the whole sequence, 0 the rows so far, and k gives the target k
+    steps after each row, from the rows so far. Its own column is ignored only at that step.
     """
     joints = joints_of(network)
     v = discrete_target(joints[0].graph, target)
     return over_blocks(
-        for_target(block_probabilities, joints, v), joints[0].graph, data, v, unknown
+        for_target(block_probabilities, joints, v), joints[0].graph, data, v, unknown, ahead
     )
 
 
-def predict(network: Model, data: Any, target: Label, *, unknown: str = "error") -> pd.Series:
+def predict(
+    network: Model, data: Any, target: Label, *, ahead: int | None = None, unknown: str = "error"
+) -> pd.Series:
     """Return the target's most probable state in each row, the first on a tie; or else its mean."""
     joints = joints_of(network)
     v = joints[0].graph.position(target)
-    return over_blocks(for_target(_block_predictions, joints, v), joints[0].graph, data, v, unknown)
+    return over_blocks(
+        for_target(_block_predictions, joints, v), joints[0].graph, data, v, unknown, ahead
+    )
 
 
 def block_log_likelihood(joint: Joint, rows: Rows, scoring: Scoring) -> Floats:
     """Return log P(row), without the nodes that were set by hand in it."""
+    if joint.graph.is_dynamic:
+        solver = sequence_solver(joint.assembly, rows)
+        result, scoring.approximate = solver.log_likelihoods(joint.values), solver.approximate_count
+        scoring.impossible.add(rows, result == -np.inf)
+        return result
     result = np.empty(len(rows))
     numbered = (
         replace(rows, origin=Origin(pd.RangeIndex(len(rows)))) if rows.interventions else rows
@@ -234,12 +275,12 @@ def block_log_likelihood(joint: Joint, rows: Rows, scoring: Scoring) -> Floats:
 def log_likelihood_blocks(network: Network, data: Any, unknown: str) -> Iterator[Floats]:
     """Yield the values of `log_likelihood` a block at a time."""
     joint, scoring = joint_of(network), Scoring("their log-likelihood is -inf")
-    for rows, _ in case_blocks(joint.graph, data, unknown):
-        yield block_log_likelihood(joint, rows, scoring)
+    for rows, _ in scored_blocks(joint.graph, data, unknown):
+        yield block_log_likelihood(joint, rows, scoring)[rows.data_order()]
     scoring.warn()
 
 
 def log_likelihood(network: Network, data: Any, *, unknown: str = "error") -> Floats:
-    """Return log P(row) for each row, in nats, with gaps summed out."""
+    """Return log P(row) for each row, in nats, with gaps summed out; over time, given the earlier rows."""
     parts = list(log_likelihood_blocks(network, data, unknown))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

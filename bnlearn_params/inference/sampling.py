@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
@@ -15,9 +16,10 @@ from bnlearn_params.engines.forward import Draws, draw_forward, thresholds_of
 from bnlearn_params.engines.outcomes import at_random
 from bnlearn_params.engines.pruning import evidence_factors
 from bnlearn_params.engines.solver import Task
-from bnlearn_params.errors import TooLargeError, whole_number
+from bnlearn_params.errors import BayesNetError, StructureError, TooLargeError, advice, whole_number
 from bnlearn_params.graph.graph import Graph, label_index
 from bnlearn_params.inference.evidence import EvidenceLike, read_evidence
+from bnlearn_params.inference.over_time import sampled_sequences
 from bnlearn_params.inference.queries import case_solver
 from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.model.assembly import Joint
@@ -83,10 +85,49 @@ def column_of(graph: Graph, v: int, rows: Rows) -> Any:
     return rows.reals[v] if v in rows.reals else categorical(graph, v, rows.columns[v])
 
 
+def sequence_blocks(
+    network: Network, n: int, steps: int, seed: Seed, block_rows: int
+) -> Iterator[pd.DataFrame]:
+    """Yield long data, some whole sequences at a time."""
+    joint, n, steps = joint_of(network), whole_number("n", n, 0), whole_number("steps", steps, 1)
+    graph, stream = joint.graph, stream_seed(generator(seed))
+    for name in (name for name in ("id", "time") if name in graph.nodes):
+        raise StructureError(
+            f"The sample's column {name!r} would clash with the node of that name."
+        )
+    for start, stop in spans(n, max(block_rows // steps, 1)) or [(0, 0)]:
+        check_memory((stop - start) * steps * (16 + 8 * graph.width))
+        rows = sampled_sequences(joint, stop - start, steps, stream, start)
+        columns = [
+            *np.divmod(np.arange(start * steps, stop * steps), steps),
+            *(column_of(graph, v, rows) for v in range(graph.width)),
+        ]
+        frame = pd.DataFrame(
+            dict(enumerate(columns)), pd.RangeIndex(start * steps, stop * steps), copy=False
+        )
+        yield frame.set_axis(label_index(["id", "time", *graph.nodes[: graph.width]]), axis=1)
+
+
 def sample_blocks(
-    network: Network, n: int, evidence: EvidenceLike, seed: Seed, block_rows: int
+    network: Network,
+    n: int,
+    evidence: EvidenceLike,
+    seed: Seed,
+    block_rows: int,
+    steps: int | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of `sample` a block at a time."""
+    if steps is None and joint_of(network).graph.is_dynamic:
+        raise BayesNetError(
+            f"A network with edges across time needs {advice('steps=', '--steps')}, the length of each sequence."
+        )
+    if steps is not None:
+        if evidence:
+            raise BayesNetError(
+                "Sequences are sampled with no evidence. Sample unroll(network, steps) instead."
+            )
+        yield from sequence_blocks(network, n, steps, seed, block_rows)
+        return
     n, joint = whole_number("n", n, 0), joint_of(network)
     graph, sampler = joint.graph, _Sampler(joint, evidence, seed)
     for start, stop in spans(n, block_rows) or [(0, 0)]:
@@ -116,7 +157,15 @@ def check_memory(size: int) -> None:
 
 
 def sample(
-    network: Network, n: int, *, evidence: EvidenceLike = None, seed: Seed = None
+    network: Network,
+    n: int,
+    *,
+    evidence: EvidenceLike = None,
+    steps: int | None = None,
+    seed: Seed = None,
 ) -> pd.DataFrame:
-    """Return `n` independent, exact draws given the evidence. Discrete columns are categorical."""
-    return next(sample_blocks(network, n, evidence, seed, max(whole_number("n", n, 0), 1)))
+    """Return `n` independent, exact draws given the evidence. Discrete columns are categorical.
+
+    With `steps`, return `n` sequences of that length as long data, with the columns id and time.
+    """
+    return next(sample_blocks(network, n, evidence, seed, sys.maxsize, steps))

@@ -129,10 +129,10 @@ def row_scores(
         )
         return Scores(
             {"log_likelihood": logs - math.log(len(joints))},
-            np.ones(len(rows), np.bool_),
+            np.ones(len(rows), np.bool_) if rows.places is None else rows.places >= 0,
             parameters,
         )
-    truth, blind = rows.column(v), rows.without(v)
+    truth, blind = rows.column(v), rows if joints[0].graph.is_dynamic else rows.without(v)
     if v in joints[0].graph.continuous:
         pairs = batch_mixtures(joints, blind, v, scoring)
         parts = [_of_numbers(list(mixtures), rows.reals[v][span]) for span, mixtures in pairs]
@@ -158,6 +158,8 @@ def _of_states(answers: Floats, truth: Codes, ranks: bool) -> dict[str, NDArray[
 
 
 def _of_numbers(mixtures: Sequence[Mixtures], truth: Floats) -> dict[str, NDArray[Any]]:
+    from scipy.special import ndtr
+
     mixture = Mixtures(*map(np.concatenate, zip(*mixtures, strict=True)))
     distances = (np.nan_to_num(truth)[mixture.rows] - mixture.means) / mixture.sds
     logs, peaks = (
@@ -168,5 +170,6 @@ def _of_numbers(mixtures: Sequence[Mixtures], truth: Floats) -> dict[str, NDArra
     scaled = mixture._replace(means=np.exp(logs - peaks[mixture.rows])).mean(len(truth))
     return {
         "log_loss": np.where(peaks > -np.inf, -peaks - np.log(scaled), np.inf),
+        "rank": mixture._replace(means=ndtr(distances)).mean(len(truth)),
         "rmse": (mixture.mean(len(truth)) - truth) ** 2,
     }

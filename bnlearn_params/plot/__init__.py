@@ -2,5 +2,6 @@
 
 from bnlearn_params.plot.charts import density, intervals, trace
 from bnlearn_params.plot.diagram import network
+from bnlearn_params.plot.predictions import calibration, sequence
 
-__all__ = ["density", "intervals", "network", "trace"]
+__all__ = ["calibration", "density", "intervals", "network", "sequence", "trace"]

@@ -1,64 +1,210 @@
 """Charts of a fitted model: its intervals, one cell's density, and the course of EM."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bnlearn_params.errors import BayesNetError, StructureError, TooLargeError, listed, shown
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import (
+    BayesNetError,
+    StructureError,
+    TooLargeError,
+    listed,
+    shown,
+    tail_probability,
+)
 from bnlearn_params.graph.family import title_of
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.inference.intervals import parameter_draws
+from bnlearn_params.inference.queries import query
 from bnlearn_params.markup import cases
+from bnlearn_params.model.assembly import Assembly, assembly_of
+from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
 from bnlearn_params.model.fitted import FittedNetwork, fit_of
-from bnlearn_params.nodes.table.dirichlet import beta_interval
-from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, ORANGE, axes
+from bnlearn_params.nodes.table.dirichlet import Dirichlet, beta_interval
+from bnlearn_params.plot.style import AS_TYPED, BLUE, COLOURS, GREY, axes, legend
 
-_COLOURS = BLUE, "#D55E00", "#009E73", "#CC79A7", ORANGE, "#56B4E9", "black"
 _MARKERS = "osD^vPX<"
 _MOST_CELLS = 2000
+_MANY_ROWS = 24
 
 
-def _legend(ax: Any, handles: list[Any], labels: list[str], **options: Any) -> None:
-    # Labels are set afterwards because matplotlib hides those that start with an underscore.
-    legend = ax.legend(handles, ["x"] * len(labels), frameon=False, **options)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **AS_TYPED)
+def _source(model: Any) -> tuple[Graph, Assembly]:
+    graph = graph_of(model) if isinstance(model, PosteriorDraws) else fit_of(model).joint.graph
+    return graph, assembly_of(graph)
 
 
-def intervals(model: FittedNetwork, node: Label, *, level: float = 0.95, ax: Any = None) -> Any:
-    """Plot every cell of a table with its posterior interval. Rows with no data are hollow."""
-    graph = fit_of(model).joint.graph
-    posterior, v = model.posterior(node), graph.position(node)
-    width = len(posterior.states)
-    if posterior.alpha.size > _MOST_CELLS:
-        raise TooLargeError(f"The table of {shown(node)} has over {_MOST_CELLS:,} cells to plot.")
-    mean, lower, upper = (
-        a.reshape(-1, width) for a in (posterior.mean, *posterior.interval(level))
-    )
-    totals, rows = model.counts[node].reshape(-1, width).sum(1), np.arange(len(mean))
-    names = [", ".join(map(str, graph.configuration(v, j))) for j in rows.tolist()]
-    size = 6 + 0.07 * max(map(len, names)), 1.5 + len(rows) * (0.12 + 0.08 * width)
-    ax, handles = axes(ax, size), []
-    for x in range(width):
-        y, colour = rows + 0.75 * ((x + 0.5) / width - 0.5), _COLOURS[x % len(_COLOURS)]
-        style = {"marker": _MARKERS[x % len(_MARKERS)], "ms": 4.5, "ls": "", "color": colour}
-        ax.hlines(y, lower[:, x], upper[:, x], color=colour, lw=1.3)
-        handles += ax.plot(mean[totals > 0, x], y[totals > 0], clip_on=False, **style)
-        ax.plot(mean[totals == 0, x], y[totals == 0], mfc="white", **style)
+def _summary(model: Any, v: int, level: float) -> list[Floats]:
+    """Return the posterior mean and the interval of each of node v's parameters."""
+    graph, assembly = _source(model)
+    if not isinstance(model, PosteriorDraws):
+        return list(model.posterior(graph.nodes[v]).to_frame(level).to_numpy()[:, [0, 2, 3]].T)
+    draws, tail = sample_of(model).flat[:, assembly.part(v)], tail_probability(level)
+    return [draws.mean(0), *np.quantile(draws, [tail, 1 - tail], axis=0)]
+
+
+def _label_rows(ax: Any, labels: list[str], title: str, level: float) -> None:
+    """Name as many rows as the axes have room for. A long chart has its scale at the top too."""
+    rows = np.arange(len(labels))
     for j in rows[1::2]:
         ax.axhspan(j - 0.5, j + 0.5, color="#f3f3f3", lw=0, zorder=0)
-    labels = [f"{name}  (n = {cases(n)})".strip() for name, n in zip(names, totals, strict=True)]
-    ax.set_yticks(rows, labels, fontsize=9, **AS_TYPED)
+    room = ax.bbox.height * 72 / ax.figure.dpi / len(rows)
+    every = math.ceil(6 / room)
+    ax.set_yticks(rows[::every], labels[::every], fontsize=9 if room > 14 else 7, **AS_TYPED)
     ax.tick_params(axis="y", length=0)
-    ax.set(xlim=(-0.01, 1.01), ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlabel(f"Posterior mean and {level * 100:g}% interval")
-    ax.set_title(title_of(graph, v), fontsize=11, **AS_TYPED)
-    _legend(ax, handles, list(map(str, posterior.states)), loc="upper left", bbox_to_anchor=(1, 1))
+    ax.tick_params(axis="x", labeltop=len(rows) > _MANY_ROWS)
+    ax.grid(axis="x", color="#d9d9d9", lw=0.6)
+    ax.set(
+        ylim=(len(rows) - 0.5, -0.5),
+        xlabel=f"Posterior mean and {level * 100:g}% interval",
+        axisbelow=True,
+    )
+    ax.set_title(title, fontsize=11, **AS_TYPED)
+
+
+def intervals(
+    model: FittedNetwork | PosteriorDraws, node: Label, *, level: float = 0.95, ax: Any = None
+) -> Any:
+    """Plot each of a node's parameters with its posterior interval. Rows with no data are hollow."""
+    graph, assembly = _source(model)
+    v = graph.position(node)
+    if assembly.part(v).stop - assembly.part(v).start > _MOST_CELLS:
+        raise TooLargeError(f"The table of {shown(node)} has over {_MOST_CELLS:,} cells to plot.")
+    if assembly.owner[v]:
+        return _coefficients(
+            assembly.models[assembly.owner[v]].labels(v),
+            _summary(model, v, level),
+            title_of(graph, v),
+            level,
+            ax,
+        )
+    width = graph.cards[v]
+    mean, lower, upper = (x.reshape(-1, width) for x in _summary(model, v, level))
+    rows, totals = np.arange(len(mean)), np.ones(len(mean))
+    labels = [", ".join(map(str, graph.configuration(v, j))) for j in rows.tolist()]
+    if isinstance(model, FittedNetwork):
+        totals = model.counts[node].reshape(-1, width).sum(1)
+        labels = [
+            f"{name}  (n = {cases(n)})".strip() for name, n in zip(labels, totals, strict=True)
+        ]
+    is_long = len(rows) > _MANY_ROWS
+    height = max(0.13, 0.05 * width) if is_long else 0.12 + 0.08 * width
+    ax, handles = axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + len(rows) * height)), []
+    for x in range(width):
+        y, colour = rows + 0.75 * ((x + 0.5) / width - 0.5), COLOURS[x % len(COLOURS)]
+        style = {
+            "marker": _MARKERS[x % len(_MARKERS)],
+            "ms": 3 if is_long else 4.5,
+            "ls": "",
+            "color": colour,
+        }
+        ax.hlines(y, lower[:, x], upper[:, x], color=colour, lw=1 if is_long else 1.3)
+        handles += ax.plot(mean[totals > 0, x], y[totals > 0], clip_on=False, **style)
+        ax.plot(mean[totals == 0, x], y[totals == 0], mfc="white", **style)
+    _label_rows(ax, labels, title_of(graph, v), level)
+    ax.set_xlim(-0.01, 1.01)
+    legend(
+        ax, handles, list(map(str, graph.states(v).labels)), loc="upper left", bbox_to_anchor=(1, 1)
+    )
     return ax
 
 
-def _row_of(model: FittedNetwork, node: Label, given: Mapping[Any, Label]) -> tuple[int, ...]:
+def _coefficients(index: pd.Index, summary: list[Floats], title: str, level: float, ax: Any) -> Any:
+    labels = [
+        ", ".join(map(str, key)) if isinstance(index, pd.MultiIndex) else str(key) for key in index
+    ]
+    ax, rows = (
+        axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + 0.22 * len(labels))),
+        np.arange(len(labels)),
+    )
+    ax.hlines(rows, *summary[1:], color=BLUE, lw=1.3)
+    ax.plot(summary[0], rows, "o", color=BLUE, ms=4.5)
+    ax.axvline(0, color=GREY, lw=0.8)
+    _label_rows(ax, labels, title, level)
+    return ax
+
+
+def _conditions(given: Mapping[Any, Any]) -> str:
+    text = ", ".join(f"{node} = {value}" for node, value in given.items())
+    return text and f" | {text}"
+
+
+def _curve(
+    ax: Any, grid: Floats, heights: Floats, ends: Any, name: str, level: float
+) -> tuple[list[Any], list[str]]:
+    """Draw a density with its interval shaded, and return what the legend needs."""
+    handles = ax.plot(grid, heights, color=BLUE, lw=2)
+    handles.append(
+        ax.fill_between(
+            grid, heights, where=(grid >= ends[0]) & (grid <= ends[1]), color=BLUE, alpha=0.2, lw=0
+        )
+    )
+    ax.set(ylabel="Density", xlim=(grid[0], grid[-1]), ylim=(0, 1.35 * heights[5:-5].max()))
+    return handles, [name, f"{level * 100:g}% interval"]
+
+
+def _number_density(
+    model: Any, node: Label, given: Mapping[Any, Any], level: float, ax: Any
+) -> tuple[list[Any], list[str]]:
+    answer, tail = (
+        query(model.mean if isinstance(model, PosteriorDraws) else model, node, given),
+        tail_probability(level),
+    )
+    grid = np.linspace(answer.icdf(1e-4), answer.icdf(1 - 1e-4), 600)
+    ax.set_xlabel(f"{node}{_conditions(given)}", **AS_TYPED)
+    return _curve(
+        ax, grid, answer.pdf(grid), [answer.icdf(tail), answer.icdf(1 - tail)], "Density", level
+    )
+
+
+def _drawn_density(
+    model: Any, v: int, cell: tuple[int, ...], level: float, ax: Any
+) -> tuple[list[Any], list[str]]:
+    assembly, tail = _source(model)[1], tail_probability(level)
+    values = np.array([assembly.table(theta, v)[cell] for theta in parameter_draws(model, 0, 4000)])
+    heights, edges = np.histogram(values, 40, density=True)
+    grid = np.linspace(edges[0], edges[-1], 800, endpoint=False)
+    return _curve(
+        ax,
+        grid,
+        heights.repeat(20),
+        np.quantile(values, [tail, 1 - tail]),
+        "Posterior, from draws",
+        level,
+    )
+
+
+def _beta_density(
+    alpha: Floats, counts: Floats, x: int, level: float, ax: Any
+) -> tuple[list[Any], list[str]]:
+    from scipy.stats import beta
+
+    before, after = ((a[x], a.sum() - a[x]) for a in (alpha - counts, alpha))
+    if min(after) == 0:
+        raise BayesNetError("This cell is certain, so it has no density.")
+    ends, shaded = (np.array(beta_interval(after[0], after[1], p)) for p in (0.9999, level))
+    span = max(ends[1] - ends[0], 1e-9)
+    grid = np.linspace(max(ends[0] - span, 0), min(ends[1] + span, 1), 1002)[1:-1]
+    handles, labels = _curve(
+        ax,
+        grid,
+        beta.pdf(grid, *after),
+        shaded,
+        "Posterior: Beta({:.4g}, {:.4g})".format(*after),
+        level,
+    )
+    if min(before) > 0:
+        handles += ax.plot(grid, beta.pdf(grid, *before), color=GREY, ls="--")
+        labels.append("Prior: Beta({:.3g}, {:.3g})".format(*before))
+    return handles, labels
+
+
+def _row_of(model: Any, node: Label, given: Mapping[Any, Label]) -> tuple[int, ...]:
     graph = graph_of(model)
     states = {graph.position(parent): state for parent, state in given.items()}
     parents = graph.parents[graph.position(node)]
@@ -71,47 +217,42 @@ def _row_of(model: FittedNetwork, node: Label, given: Mapping[Any, Label]) -> tu
 
 
 def density(
-    model: FittedNetwork,
+    model: FittedNetwork | PosteriorDraws,
     node: Label,
-    state: Label,
+    state: Label = None,
     given: Mapping[Any, Label] | None = None,
     *,
     level: float = 0.95,
     ax: Any = None,
 ) -> Any:
-    """Plot the prior and posterior density of P(node = state | given), with the interval shaded."""
-    from scipy.stats import beta
+    """Plot the prior and posterior density of P(node = state | given), with the interval shaded.
 
-    graph = fit_of(model).joint.graph
-    posterior, given = model.posterior(node), given or {}
-    row, x = _row_of(model, node, given), graph.code(graph.position(node), state)
-    before, after = (
-        (a[x], a.sum() - a[x])
-        for a in ((posterior.alpha - model.counts[node])[row], posterior.alpha[row])
-    )
-    if min(after) == 0:
-        raise BayesNetError(f"This cell of {shown(node)} is certain, so it has no density.")
-    ends, shaded = (np.array(beta_interval(after[0], after[1], p)) for p in (0.9999, level))
-    span = max(ends[1] - ends[0], 1e-9)
-    limits = max(ends[0] - span, 0), min(ends[1] + span, 1)
-    grid, ax = np.linspace(*limits, 1002)[1:-1], axes(ax, (5.5, 3.4))
-    heights = beta.pdf(grid, *after)
-    handles = ax.plot(grid, heights, color=BLUE, lw=2)
-    inside = (grid >= shaded[0]) & (grid <= shaded[1])
-    handles.append(ax.fill_between(grid, heights, where=inside, color=BLUE, alpha=0.2, lw=0))
-    labels = ["Posterior: Beta({:.4g}, {:.4g})".format(*after), f"{level * 100:g}% interval"]
-    if min(before) > 0:
-        handles += ax.plot(grid, beta.pdf(grid, *before), color=GREY, ls="--")
-        labels.append("Prior: Beta({:.3g}, {:.3g})".format(*before))
-    conditions = ", ".join(f"{parent} = {value}" for parent, value in given.items())
-    ax.set_xlabel(f"P({node} = {state}{conditions and ' | ' + conditions})", **AS_TYPED)
-    ax.set(ylabel="Density", xlim=limits, ylim=(0, 1.35 * heights[5:-5].max()))
-    _legend(ax, handles, labels, fontsize=9, loc="upper right")
+    A continuous node takes no state. Its own density is drawn, and `given` is any evidence.
+    """
+    graph, given, ax = graph_of(model), given or {}, axes(ax, (5.5, 3.4))
+    if (v := graph.position(node)) in graph.continuous:
+        entries = _number_density(model, node, given, level, ax)
+    else:
+        _source(model)
+        row, x = _row_of(model, node, given), graph.code(v, state)
+        if isinstance(model, FittedNetwork) and isinstance(
+            posterior := model.posterior(node), Dirichlet
+        ):
+            entries = _beta_density(posterior.alpha[row], model.counts[node][row], x, level, ax)
+        else:
+            entries = _drawn_density(model, v, (*row, x), level, ax)
+        ax.set_xlabel(f"P({node} = {state}{_conditions(given)})", **AS_TYPED)
+    legend(ax, *entries, fontsize=9, loc="upper right")
     return ax
 
 
-def trace(model: FittedNetwork, *, ax: Any = None) -> Any:
-    """Plot the objective against the iterations of EM, or of a discriminative fit."""
+def trace(model: FittedNetwork | PosteriorDraws, *, ax: Any = None) -> Any:
+    """Plot the objective against the iterations of EM, or of a discriminative fit.
+
+    For draws, plot each chain's course in the parameter on which the chains differ most.
+    """
+    if isinstance(model, PosteriorDraws):
+        return _chains(sample_of(model), axes(ax, (5.5, 3.2)))
     fit_of(model)
     report = model.report
     if not report.objective:
@@ -123,4 +264,19 @@ def trace(model: FittedNetwork, *, ax: Any = None) -> Any:
     ax.set_title(f"{outcome} after {report.iterations} iterations", fontsize=11)
     ax.ticklabel_format(axis="y", useOffset=False, style="plain")
     ax.xaxis.get_major_locator().set_params(integer=True)
+    return ax
+
+
+def _chains(sample: Sample, ax: Any) -> Any:
+    graph, thetas, _ = sample
+    worst = int((thetas.mean(1).var(0) / (thetas.var((0, 1)) + 1e-24)).argmax())
+    v = next(
+        v
+        for v in range(len(graph.nodes))
+        if worst in range(*assembly_of(graph).part(v).indices(thetas.shape[2]))
+    )
+    ax.set_prop_cycle(color=COLOURS)
+    ax.plot(thetas[..., worst].T, lw=0.6)
+    ax.set_xlabel("Draw")
+    ax.set_ylabel(f"A parameter of {graph.nodes[v]}", **AS_TYPED)
     return ax

@@ -1,5 +1,6 @@
 """The network as a diagram, with each node's marginal distribution. Lengths are in points."""
 
+import math
 from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import Any
@@ -7,10 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnlearn_params.data.cells import is_gap
 from bnlearn_params.extras import require
+from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
-from bnlearn_params.inference.evidence import EvidenceLike, read_evidence
+from bnlearn_params.graph.time import First, source_of
+from bnlearn_params.inference.evidence import EvidenceLike
 from bnlearn_params.inference.queries import marginals
+from bnlearn_params.inference.unrolling import unroll
+from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.network import Network
 from bnlearn_params.plot.placement import Placement, place
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, ORANGE, PALE_BLUE, PALE_ORANGE
@@ -32,6 +38,16 @@ def _lines(margin: pd.Series) -> list[tuple[str, float]]:
     return [*(lines[at] for at in kept), (f"({len(lines) - len(kept)} others)", max(rest, 0))]
 
 
+def _number_lines(answer: Any) -> list[tuple[str, float]]:
+    """A number has its value, or its mean and sd above two lines of room for its density."""
+    if isinstance(answer, float):
+        return [(f"{answer:g}", math.nan)]
+    return [
+        (f"{answer.mean():.4g} ± {answer.standard_deviation():.3g}", math.nan),
+        *[("", math.nan)] * 2,
+    ]
+
+
 def _percent(p: float) -> str:
     if 0 < p < 0.0005 or 0.9995 <= p < 1 - 1e-12:
         return "<0.1%" if p < 0.5 else ">99.9%"
@@ -46,10 +62,22 @@ def _text_width(text: str, weight: str) -> float:
 
 class _Diagram:
     def __init__(self, network: Network, evidence: EvidenceLike) -> None:
-        self.cards = [_lines(margin) for margin in marginals(network, evidence).values()]
-        self.names = [str(node) for node in network.nodes]
-        self.observed = read_evidence(graph_of(network), evidence).roles > 0
-        self.placement: Placement = place(graph_of(network).parents)
+        graph, self.count = graph_of(network), len(network.nodes)
+        names = [node for node in graph.nodes if not isinstance(node, First)]
+        keys: list[Label] = (
+            [(source_of(x), int(source_of(x) is x)) for x in names] if graph.is_dynamic else names
+        )
+        given = {
+            keys[graph.position(node)]: value
+            for node, value in dict((evidence if evidence is not None else {}).items()).items()
+        }
+        answers = marginals(unroll(network, 2) if graph.is_dynamic else network, given)
+        self.answers, self.names = [answers[key] for key in keys], list(map(str, names))
+        self.cards = [
+            _lines(x) if isinstance(x, pd.Series) else _number_lines(x) for x in self.answers
+        ]
+        self.observed = [key in given and not is_gap(given[key]) for key in keys]
+        self.placement: Placement = place(graph.parents[: len(names)])
         states = {state for lines in self.cards for state, _ in lines}
         self.width = 2 * _PAD + max(
             *(_text_width(name, "bold") for name in self.names),
@@ -90,9 +118,18 @@ class _Diagram:
         for number, (state, p) in enumerate(self.cards[v]):
             y = top + _TITLE + _PAD / 2 + _LINE * number
             bar = (left + 2, y + 0.7), (self.width - 4) * p, _LINE - 1.4
-            ax.add_patch(box(*bar, fc=strong, alpha=0.35, lw=0, zorder=3))
             ax.text(left + _PAD, y + _LINE / 2, state, **text)
-            ax.text(left + self.width - _PAD, y + _LINE / 2, _percent(p), ha="right", **text)
+            if not math.isnan(p):
+                ax.add_patch(box(*bar, fc=strong, alpha=0.35, lw=0, zorder=3))
+                ax.text(left + self.width - _PAD, y + _LINE / 2, _percent(p), ha="right", **text)
+        if hasattr(answer := self.answers[v], "pdf"):
+            steps, bottom = np.linspace(-1, 1, 80), top + self.height(v) - 2
+            heights = answer.pdf(answer.mean() + 3.2 * answer.standard_deviation() * steps)
+            xs, ys = (
+                self.centre(x) + steps * (self.width / 2 - _PAD),
+                bottom - 2 * _LINE * heights / heights.max(),
+            )
+            ax.fill_between(xs, ys, bottom, color=strong, alpha=0.35, lw=0, zorder=3)
 
     def ports(self, end: int) -> dict[tuple[int, int], float]:
         """Spread the edges that leave (end 0) or enter (end 1) each node along its side."""
@@ -122,12 +159,25 @@ class _Diagram:
                 points += [(a, high), (a, middle), (b, middle), (b, low), (b, low + 6)]
                 codes += [path.LINETO, *[path.CURVE4] * 3, path.LINETO]
             style = {"arrowstyle": "-|>", "mutation_scale": 9 * scale, "lw": 0.8 * scale}
-            ax.add_patch(arrow(path=path(points, codes), color=GREY, zorder=1, **style))
+            ax.add_patch(
+                arrow(
+                    path=path(points, codes),
+                    color=GREY,
+                    ls="-" if u < self.count else "--",
+                    zorder=1,
+                    **style,
+                )
+            )
 
 
-def network(network: Network, evidence: EvidenceLike = None, *, ax: Any = None) -> Any:
-    """Draw the graph with each node's marginal given the evidence, which is shown in orange."""
-    diagram = _Diagram(network, evidence)
+def network(
+    network: Network | PosteriorDraws, evidence: EvidenceLike = None, *, ax: Any = None
+) -> Any:
+    """Draw the graph with each node's marginal given the evidence, which is shown in orange.
+
+    Over time it shows the second step, with dashed edges from the first.
+    """
+    diagram = _Diagram(network.mean if isinstance(network, PosteriorDraws) else network, evidence)
     left, right, bottom, top = diagram.bounds()
     extent = np.array([right - left, bottom - top])
     if ax is None:

@@ -3,53 +3,85 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from bnlearn_params import markup
-from bnlearn_params.arrays import spans
-from bnlearn_params.errors import TooLargeError
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import ApproximationWarning, BayesNetError, TooLargeError, advice, shown
 from bnlearn_params.extras import require
-from bnlearn_params.files import replacing
-from bnlearn_params.graph.family import title_of
-from bnlearn_params.model.fitted import FittedNetwork, fit_of
+from bnlearn_params.files import PathLike, replacing
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.evaluation import evaluate
+from bnlearn_params.learning.checking import check_tables
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.model.network import summary_of
 from bnlearn_params.model.report import supports
 from bnlearn_params.plot.charts import trace
 from bnlearn_params.plot.diagram import network
+from bnlearn_params.plot.predictions import calibration
+from bnlearn_params.version import __version__
 
 _MOST_DRAWN_NODES = 250
 _MOST_TABLE_ROWS = 200
+_MOST_OPEN_ROWS = 4
+_LISTED_ROWS = 8
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Fitted Bayesian network</title>
 <style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; max-width: 68rem; margin: 2rem auto;
-  padding: 0 1rem }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
-figure, .wide { margin: 1rem 0; overflow-x: auto }
-.beside { display: flex; flex-wrap: wrap; gap: 0 2.5rem; align-items: flex-start }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 78rem;
+  margin: 1rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { font-size: 1.5rem; margin: 0 }
+h2 { font-size: 1.2rem; margin: 1.8rem 0 .4rem; border-bottom: 1px solid #ccc }
+h3 { font-size: 1rem; margin: 0; display: inline }
+a { color: #005a8e }
+nav a { margin-right: .8rem; display: inline-block }
+figure, .wide { margin: .4rem 0; overflow-x: auto; max-width: 100% }
+.beside { display: flex; flex-wrap: wrap; gap: 0 2rem; align-items: flex-start }
+.beside > * { flex: 1 1 24rem; min-width: 0 }
 svg { max-width: 100%; height: auto }
-table { border-collapse: collapse; margin: .6rem 0; font-variant-numeric: tabular-nums }
-caption { font-weight: 600; padding-bottom: .2rem; white-space: nowrap }
-th, td { padding: .15rem .8rem .15rem .3rem; text-align: left; border-bottom: 1px solid #e4e4e4 }
+#graph { overflow: auto }
+#graph svg { max-height: 78vh }
+#zoom:checked ~ figure svg { max-width: none; max-height: none }
+table { border-collapse: collapse; margin: .4rem 0; font-size: 14px;
+  font-variant-numeric: tabular-nums }
+caption { font-weight: 600; padding-bottom: .2rem }
+th, td { padding: .1rem .7rem .1rem .2rem; text-align: left; border-bottom: 1px solid #e4e4e4;
+  vertical-align: top }
 th { border-bottom: 1px solid #555 }
-small { color: #5f5f5f; white-space: nowrap }
-.note { border-left: 4px solid #E69F00; background: #fdf5e2; padding: .5rem .8rem }
+small { color: #5f5f5f }
+td small { white-space: nowrap }
+details { border-bottom: 1px solid #ccc; padding: .35rem 0 }
+summary { cursor: pointer }
+details:target { background: #f2f8fc }
+.note { border-left: 4px solid #E69F00; background: #fdf5e2; padding: .3rem .7rem; margin: .4rem 0 }
+@media print {
+  nav, #zoom, label { display: none }
+  details::details-content { content-visibility: visible; display: block }
+  tr, figure { break-inside: avoid }
+  h2, summary { break-after: avoid }
+  .wide { overflow: visible }
+}
 </style></head><body>
 <h1>Fitted Bayesian network</h1>"""
 
 
-def _svg(draw: Callable[[FittedNetwork], Any], model: FittedNetwork) -> str:
+def _svg(draw: Callable[..., Any], *arguments: Any) -> str:
     pyplot, out = require("matplotlib.pyplot", "plot"), io.StringIO()
     with (
-        pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}),
+        pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": draw.__name__}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser picks the fonts
-        figure = draw(model).figure
+        warnings.simplefilter("ignore", ApproximationWarning)
+        figure = draw(*arguments).figure
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
@@ -57,13 +89,85 @@ def _svg(draw: Callable[[FittedNetwork], Any], model: FittedNetwork) -> str:
     return f"<figure><svg{out.getvalue().partition('<svg')[2]}</figure>"
 
 
+def _wide(table: str) -> str:
+    return f'<div class="wide">{table}</div>'
+
+
+def _link(graph: Graph, v: int) -> str:
+    return f'<a href="#node-{v}">{markup.text(graph.nodes[v])}</a>'
+
+
 def _graph(model: FittedNetwork) -> str:
-    try:
+    with suppress(TooLargeError):
         if len(model.nodes) <= _MOST_DRAWN_NODES:
-            return _svg(network, model)
-    except TooLargeError:
-        pass
+            return f'<input type="checkbox" id="zoom"> <label for="zoom">Full size</label>{_svg(network, model)}'
     return "<p>This network is too large to draw with its marginals.</p>"
+
+
+def _facts(model: FittedNetwork) -> str:
+    fit, prior = fit_of(model), model.prior
+    method = {"mle": "Maximum likelihood", "map": "Posterior mode", "bayes": "Bayes"}.get(
+        model.method, "Discriminative"
+    )
+    facts = [
+        (
+            "Data",
+            ", ".join(Path(source).name for source in fit.course.sources) or "a table in memory",
+        ),
+        ("Method", method + ("" if prior is None else f", with the prior {shown(prior)}")),
+        *(
+            line.split(": ", 1)
+            for line in str(model.report).splitlines()
+            if ": " in line and not line.startswith(("Note", "Objective", "Restarts"))
+        ),
+        ("Version", f"bnlearn-params {__version__}"),
+    ]
+    notes = [
+        *fit.course.warnings,
+        *fit.course.notes,
+        *[fit.narrowness] * (fit.has_posterior and bool(fit.narrowness)),
+    ]
+    warned = (
+        "".join(f'<p class="note">{markup.text(note)}</p>' for note in notes)
+        or "<p>The fit gave no warnings.</p>"
+    )
+    return markup.table("", [], [markup.row(map(markup.text, fact)) for fact in facts]) + warned
+
+
+def _least_support(fit: Fit) -> str:
+    graph, cases = fit.joint.graph, supports(fit.joint.graph, fit.tally)
+    rows = sorted(
+        (own[row], v, row)
+        for v, own in cases.items()
+        if v not in fit.recipe.fixed
+        for row in own.argsort(kind="stable")[:2]
+    )
+    cells = [
+        markup.row([_link(graph, v), markup.text(graph.conditions(v, row)), markup.cases(n)])
+        for n, v, row in rows[:_LISTED_ROWS]
+    ]
+    return (
+        _wide(markup.table("Rows with least support", ["node", "given", "cases"], cells))
+        if cells
+        else ""
+    )
+
+
+def _held_out(model: FittedNetwork, data: Any, target: Label | None) -> str:
+    data = list(data) if isinstance(data, Iterator) else data
+    scores = pd.concat(
+        [evaluate(model, data), *([] if target is None else [evaluate(model, data, target)])]
+    )
+    title = "Scores" + ("" if target is None else f", with the target {target}")
+    parts = [markup.frame_table(title, scores.rename_axis("metric").to_frame())]
+    parts += [] if target is None else [_svg(calibration, model, data, target)]
+    checks = check_tables(model, data)[:_LISTED_ROWS].drop(columns="deviance")
+    worst = markup.frame_table(
+        "The rows that fit worst", checks.assign(cases=checks["cases"].map(markup.cases))
+    )
+    return f'<div class="beside">{"".join(map(_wide, parts))}</div>' + _wide(worst) * (
+        len(checks) > 0
+    )
 
 
 def _gaps(model: FittedNetwork) -> str:
@@ -72,50 +176,101 @@ def _gaps(model: FittedNetwork) -> str:
     rows = [
         markup.row([markup.text(node), f"{n:,}", f"{n / report.rows:.1%}"]) for node, n in gaps if n
     ]
-    if not rows:
-        return "<p>No column has gaps.</p>"
-    parts = (rows[start:stop] for start, stop in spans(len(rows), max(-(-len(rows) // 3), 8)))
-    tables = (markup.table("", ["column", "gaps", "share of rows"], part) for part in parts)
-    return f'<div class="beside">{"".join(tables)}</div>'
+    table = markup.table("", ["column", "gaps", "share of rows"], rows)
+    gaps_part = (
+        f"<details><summary>Gaps in {len(rows)} columns</summary>{table}</details>"
+        if rows
+        else "<p>No column has gaps.</p>"
+    )
+    course = (
+        f"<details><summary>Convergence</summary>{_svg(trace, model)}</details>"
+        if report.objective
+        else "<p>The fit had nothing to iterate.</p>"
+    )
+    return gaps_part + course
 
 
-def _tables(model: FittedNetwork) -> Iterator[str]:
+def _parameters(model: FittedNetwork, v: int, cases: Floats | None) -> str:
     fit = fit_of(model)
-    graph, has_posterior = fit.joint.graph, fit.has_posterior
-    content = "Each cell has its 95% posterior interval." if has_posterior else ""
-    yield f"<p>Tables, and rows within them, that have the least data come first. {content}</p>"
-    if has_posterior and fit.narrowness:
-        yield f'<p class="note">{fit.narrowness}</p>'
-    cases = supports(graph, fit.tally)
-    for v in sorted(cases, key=lambda v: cases[v].min()):
-        node, is_fixed = graph.nodes[v], v in fit.recipe.fixed
-        interval: Any = fit.posterior(v).interval() if has_posterior and not is_fixed else None
-        title, counts = (
-            title_of(graph, v) + ", fixed" * is_fixed,
-            None if is_fixed else model.counts[node],
-        )
-        table = markup.family_table(
-            graph,
-            v,
-            title,
-            model.cpt(node).values,
-            counts,
-            interval,
-            thin_first=True,
-            most_rows=_MOST_TABLE_ROWS,
-        )
-        yield f'<div class="wide">{table}</div>'
+    graph, assembly, is_fixed = fit.joint.graph, fit.joint.assembly, v in fit.recipe.fixed
+    posterior = fit.posterior(v) if fit.has_posterior and not is_fixed else None
+    if assembly.owner[v]:
+        frame = model.cpd(graph.nodes[v]).to_frame() if posterior is None else posterior.to_frame()
+        return markup.frame_table("", frame, _MOST_TABLE_ROWS)
+    ends: Any = posterior and tuple(
+        x["table"] if isinstance(x, dict) else x for x in posterior.interval()
+    )
+    counts = None if is_fixed else assembly.tables.counts(fit.tally.statistics[0], v)
+    return markup.family_table(
+        graph,
+        v,
+        "",
+        assembly.table(fit.joint.theta, v),
+        counts,
+        ends,
+        thin_first=True,
+        most_rows=_MOST_TABLE_ROWS,
+    )
 
 
-def write_page(model: FittedNetwork, path: Path) -> None:
-    counted = "<p>The tables come from plain counting, with nothing to iterate.</p>"
-    sections = {
-        "Graph": _graph(model),
-        "Gaps in the data": _gaps(model),
-        "Convergence": _svg(trace, model) if model.report.objective else counted,
-        "Tables": "\n".join(_tables(model)),
-    }
-    parts = [_HEAD, f"<p>{markup.text(summary_of(model))}</p>", model.report._repr_html_()]
-    parts += [f"<h2>{title}</h2>\n{body}" for title, body in sections.items()]
-    with replacing(path) as stream:
+def _nodes(model: FittedNetwork) -> Iterator[str]:
+    fit = fit_of(model)
+    graph, cases = fit.joint.graph, supports(fit.joint.graph, fit.tally)
+    shown_nodes = graph.with_first_steps(range(graph.width))
+    yield (
+        "<p>Rows with the least data come first. "
+        + "Each number has its 95% posterior interval." * fit.has_posterior
+        + "</p>"
+    )
+    yield f"<nav>{' '.join(_link(graph, v) for v in shown_nodes)}</nav>"
+    for v in shown_nodes:
+        own, parents = (
+            cases.get(v),
+            ", ".join(
+                _link(graph, graph.sources[u]) + "(t-1)" * (u >= graph.width)
+                for u in graph.parents[v]
+            ),
+        )
+        facts = [f"given {parents}"] * bool(parents) + [markup.text(graph.kinds[v])] * bool(
+            fit.joint.assembly.owner[v]
+        )
+        facts += (
+            ["fixed"]
+            if v in fit.recipe.fixed
+            else []
+            if own is None
+            else [f"{len(own):,} rows, the least with {markup.cases(own.min())} cases"]
+            * (len(own) > 1)
+        )
+        opening = " open" * (own is None or len(own) <= _MOST_OPEN_ROWS)
+        heading = f"<h3>{markup.text(graph.nodes[v])}</h3> <small>{'; '.join(facts)}</small>"
+        yield f'<details id="node-{v}"{opening}><summary>{heading}</summary>{_wide(_parameters(model, v, own))}</details>'
+
+
+def write_report(
+    model: FittedNetwork, path: PathLike, *, data: Any = None, target: Label | None = None
+) -> None:
+    """Write one HTML page about a fitted model, which needs no network connection.
+
+    Held-out `data` adds its scores and the rows that fit it worst, and a `target` its calibration.
+    """
+    fit = fit_of(model)
+    if target is not None and data is None:
+        raise BayesNetError(
+            f"A target needs held-out data to be scored on: give {advice('data', '--test')}."
+        )
+    sections = {} if data is None else {"Held-out data": _held_out(model, data, target)}
+    sections |= {"The fit": _gaps(model), "Nodes": "\n".join(_nodes(model))}
+    links = " ".join(f'<a href="#part-{k}">{title}</a>' for k, title in enumerate(sections))
+    summary = f'<div class="beside"><div>{_facts(model)}{_least_support(fit)}</div><div id="graph">{_graph(model)}</div></div>'
+    parts = [
+        _HEAD,
+        f"<nav>{markup.text(summary_of(model).partition(';')[0].partition(': ')[2])}. &nbsp; {links}</nav>",
+        summary,
+    ]
+    parts += [
+        f'<h2 id="part-{k}">{title}</h2>\n{body}'
+        for k, (title, body) in enumerate(sections.items())
+    ]
+    with replacing(Path(path)) as stream:
         stream.write("\n".join([*parts, "</body></html>\n"]).encode(errors="backslashreplace"))
