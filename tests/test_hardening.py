@@ -1,5 +1,6 @@
 """Threads, forks, processes, odd installs and Ctrl-C."""
 
+import errno
 import multiprocessing
 import os
 import shutil
@@ -13,11 +14,12 @@ from pathlib import Path
 import pytest
 
 import bnlearn_params as bp
-from tests import oracle
+from tests import mixed, oracle
 
 ROOT = Path(__file__).parents[1]
 COUNT = """
 import pandas as pd, bnlearn_params as bp
+bp.jit.force(True)
 print(bp.__file__, bp.count("[a]", pd.DataFrame({"a": [1, 2, 2]}))["a"].tolist())
 """
 
@@ -40,7 +42,13 @@ def everything(network, rows, seed=0):
     model = bp.fit(network, data, em=bp.EMOptions(tol=1e-5))
     weighted = bp.count(network, complete, weights=1 / (1 + complete.index))
     evidence = complete.iloc[0, seed : seed + 5]
+    numbers = mixed.random_mixed(seed)
+    measured = oracle.blanked(bp.sample(numbers, rows // 30, seed=seed), 0.02)
+    chain = bp.Structure("[h|h(t-1)][BP|h]", states={"h": range(3)})
+    visits = bp.Sequences(data.assign(id=data.index // 50), id="id")
     arrays = (
+        mixed.flat(bp.fit(numbers, measured, em=bp.EMOptions(tol=1e-3))),
+        mixed.flat(bp.fit(chain, visits, hidden=["h"], em=bp.EMOptions(tol=1e-3, restarts=1))),
         *(model.cpt(v).values for v in network.nodes),
         *weighted.values(),
         bp.predict_proba(model, data, "HR").to_numpy(),
@@ -96,26 +104,60 @@ def test_with_nowhere_to_write_a_cache(tmp_path, write, monkeypatch):
 
 
 def test_kernels_pass_with_bounds_checking_on(tmp_path):
-    probe = (
-        "from bnlearn_params.inference.order_kernels import add_checks as f; import numpy as n\n"
-    )
-    probe += (
-        "try: f(*[n.array([5])] * 4, *[n.array([True])] * 2)\nexcept IndexError: print('checked')"
-    )
+    probe = """
+import numpy as np
+from bnlearn_params.engines.factor_graph import Families
+from bnlearn_params.engines.order_kernels import PLANNING, add_checks
+PLANNING.pays(1e9)
+try:
+    add_checks(Families(*[np.array([5])] * 3), np.array([5]), *[np.array([True])] * 2)
+except IndexError as error:
+    print(error)
+"""
     variables = {"NUMBA_BOUNDSCHECK": 1, "NUMBA_CACHE_DIR": tmp_path}
-    assert output(python("-c", probe, **variables)) == "checked\n"
-    files = [
-        "inference/test_queries.py",
-        "inference/test_prediction.py",
-        "learning/test_em.py",
-        "learning/test_fitting.py",
-        "data/test_files.py",
-        "data/test_strings.py",
-    ]
-    chosen = "enumerated or samples_follow or plain_loop or hundreds or 3000 or text_is_cut"
-    chosen += " or numbered_as"
-    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files
-    assert " passed" in output(python(*arguments, cwd=ROOT / "tests", **variables))
+    assert output(python("-c", probe, **variables)) == "index is out of bounds\n"
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", "engines/test_compiling.py"
+    assert " passed" in output(
+        python(*arguments, "-k", "same_bits", cwd=ROOT / "tests", **variables)
+    )
+
+
+def test_a_damaged_cache_is_made_again(tmp_path):
+    output(python("-c", COUNT, NUMBA_CACHE_DIR=tmp_path))
+    files = list(tmp_path.rglob("*.nb[ic]"))
+    for path in files:
+        path.write_bytes(path.read_bytes()[:20])
+    assert "[1.0, 2.0]" in output(python("-c", COUNT, NUMBA_CACHE_DIR=tmp_path))
+    assert min(path.stat().st_size for path in files) > 20
+
+
+def test_the_compiler_can_be_switched_off():
+    assert "[1.0, 2.0]" in output(python("-c", COUNT, NUMBA_DISABLE_JIT=1))
+
+
+def test_sigterm_leaves_no_draft(tmp_path):
+    script = f"""
+import os, pathlib, bnlearn_params.files
+with bnlearn_params.files.replacing(pathlib.Path({str(tmp_path / "a.csv")!r})):
+    os.kill(os.getpid(), 15)
+"""
+    with python("-c", script) as process:
+        assert process.wait() == -signal.SIGTERM
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_names_the_file_and_a_private_file_stays_private(asia, write, monkeypatch):
+    path, modes = write("model.json", "old"), []
+    path.chmod(0o600)
+
+    def full(descriptor):
+        modes.append(os.fstat(descriptor).st_mode & 0o777)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"model\.json"):
+        bp.save(asia, path)
+    assert (modes, path.read_text()) == ([0o600], "old")
 
 
 def test_importing_loads_nothing_heavy():

@@ -44,6 +44,7 @@ def test_fit_update_query_show_and_score(run, asia, cases):
     assert total == pytest.approx(pd.read_csv("rows.csv")["log_likelihood"].sum())
 
 
+@pytest.mark.filterwarnings("ignore:The data cannot identify")
 def test_fit_takes_every_kind_of_structure(run, write, cases):
     write("edges.csv", "from,to\nsmoke,lung\n")
     variables = "".join(

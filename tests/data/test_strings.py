@@ -33,6 +33,7 @@ def test_strings_are_numbered_as_arrow_does(cells, skip, is_large):
 def test_many_labels_are_numbered_as_they_appear(labels, pattern):
     codes = np.arange(strings.LONG_COLUMN) % labels
     cells = [pattern.format(code) for code in codes]
+    strings.STRINGS.pays(1e9)
     encoded = strings.dictionary_encoded(pa.array(cells))
     assert encoded.indices.type == (pa.int8() if labels < 128 else pa.int32())
     assert encoded.indices.to_pylist() == codes.tolist()

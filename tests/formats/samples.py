@@ -118,3 +118,18 @@ NAMED = {
     "a.xdsl": XDSL,
 }
 ALL = {**NAMED, "a.uai": UAI}
+DNE = r"""// ~->[DNET-1]->~
+bnet Garden { comment = "A \"string\"; with {marks} // and \E2\80\93"; /# one /# two #/ #/
+define node switch { kind = NATURE; discrete = TRUE; states = (on, off); parents = (); };
+node note { kind = CONSTANT; discrete = FALSE; parents = (); };
+node hose (switch) { statetitles = (, "turned, off"); probs = (.25); numcases = 8; };
+node rain { kind = NATURE; discrete = FALSE; levels = (0, 2.5, INFINITY); parents = ();
+  probs = // dry; wet;
+    (0.8, 0.2);
+  visual V1 { center = (1, 2); font = font { size = 9; }; };
+};
+node lawn { kind = NATURE; discrete = TRUE; states = (wet, dry); parents = (rain, hose);
+  functable = ((wet, #1), (0, wet));
+};
+};
+"""

@@ -58,6 +58,7 @@ def spelling(network):
 
 
 @pytest.mark.parametrize("extension", WRITABLE)
+@pytest.mark.filterwarnings("ignore:GeNIe may refuse")
 @given(oracle.networks(), st.lists(labels, min_size=11, max_size=11, unique=True), st.booleans())
 def test_any_labels_come_back_or_are_refused_by_name(
     tmp_path, extension, network, pool, plain_nodes
@@ -178,5 +179,5 @@ def test_a_version_1_file_opens_whole():
 
 
 def test_a_newer_model_file_is_refused(write):
-    with pytest.raises(bp.FormatError, match=r"version 2.*upgrade"):
-        bp.load(write("m.json", json.dumps({**json.loads(FIXTURE.read_text()), "version": 2})))
+    with pytest.raises(bp.FormatError, match=r"version 3.*upgrade"):
+        bp.load(write("m.json", json.dumps({**json.loads(FIXTURE.read_text()), "version": 3})))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import bnlearn_params as bp
 from bnlearn_params import progress
+from bnlearn_params.nodes.table.estimator import DirichletEstimator
 from tests import oracle
 from tests.standard import to_pyagrum
 
@@ -171,3 +172,32 @@ def test_progress_shows_in_terminals_and_not_in_logs(asia, cases, monkeypatch, i
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     bp.fit(asia, oracle.blanked(cases))
     assert ("EM" in stream.getvalue()) == is_terminal
+
+
+def independent_objectives(network, data, steps=6):
+    """The penalised log-likelihood of each iterate, from the enumerated joint and not from EM."""
+    for step in range(1, steps + 1):
+        model = quietly(
+            bp.fit, network, data, prior=K2, em=bp.EMOptions(max_iter=step, restarts=1, tol=0)
+        )
+        joint = oracle.joint(model)
+        logs = [np.log(oracle.weighted(model, row, joint).sum()) for row in data.to_dict("records")]
+        yield sum(logs) + sum(np.log(model.cpt(v).values).sum() for v in model.nodes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_objective_never_falls_and_a_faulty_step_is_seen(seed, monkeypatch):
+    network = oracle.random_network(seed, 4, zeros=False)
+    data = oracle.blanked(bp.sample(network, 30, seed=seed), 0.5)
+    assert np.diff(list(independent_objectives(network, data))).min() > -1e-10
+    right, calls = DirichletEstimator.maximise, itertools.count()
+
+    def faulty(self, counts, theta):
+        return right(self, counts ** (3 if next(calls) > 1 else 1), theta)
+
+    monkeypatch.setattr(DirichletEstimator, "maximise", faulty)
+    with pytest.warns(bp.ConvergenceWarning, match="objective fell"):
+        report = bp.fit(
+            network, data, prior=K2, em=bp.EMOptions(restarts=1, accelerate=False)
+        ).report
+    assert report.objective[-1] < report.objective[-2]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 import bnlearn_params as bp
-from bnlearn_params.learning import hierarchical
+from bnlearn_params.nodes.table import hierarchical
 from tests import oracle
 
 

@@ -84,10 +84,11 @@ def test_the_charts_draw_the_models_numbers(asia, cases):
 PROBE = """<iframe src="page.html" onload="const d = this.contentDocument;
 document.body.textContent = 'RESULT ' + encodeURIComponent(JSON.stringify({
  active: d.querySelectorAll('script, b, [src], link').length,
+ broken: [...d.querySelectorAll('a')].filter(a => !d.querySelector(a.hash)).map(a => a.hash),
  headings: [...d.querySelectorAll('h2')].map(e => e.innerText),
- drawn: [...d.querySelectorAll('svg')].map(e => e.getBoundingClientRect().width > 50),
+ drawn: [...d.querySelectorAll('svg')].map(e => e.width.baseVal.value > 50),
  labels: [...d.querySelectorAll('svg text')].map(e => e.textContent),
- rows: [...d.querySelector('.wide table').rows].map(r => [...r.cells].map(c => c.innerText))
+ rows: [...d.querySelector('#node-1 table').rows].map(r => [...r.cells].map(c => c.innerText))
 })) + ' END'"></iframe>"""
 
 
@@ -110,7 +111,8 @@ def test_the_report_page_in_a_browser(awkward, tmp_path, monkeypatch, write):
     )
     page = json.loads(unquote(shown.stdout.partition("RESULT ")[2].partition(" END")[0]))
     assert (page["active"], page["drawn"]) == (0, [True, True])
-    assert page["headings"] == ["Graph", "Gaps in the data", "Convergence", "Tables"]
+    assert page["headings"] == ["The fit", "Nodes"]
+    assert page["broken"] == []
     assert {NODE, STATE} <= set(page["labels"])
     header, thinnest, fullest = page["rows"]
     assert (header, thinnest[0], fullest[0]) == ([NODE, STATE, "d", "cases"], "b", STATE)

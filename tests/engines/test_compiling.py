@@ -1,0 +1,82 @@
+"""A job gives the same bits compiled or not, and small jobs never wait for the compiler."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import bnlearn_params as bp
+from bnlearn_params import jit
+from tests import mixed, oracle
+from tests.time.test_inference import gappy, long, random_dynamic
+
+ROOT = Path(__file__).parents[2]
+BRIEF = bp.EMOptions(tol=1e-3)
+
+
+def both_ways(job):
+    results = []
+    for compiled in (False, True):
+        jit.force(compiled)
+        try:
+            results.append([np.asarray(part).tolist() for part in job()])
+        finally:
+            jit.force(None)
+    return results
+
+
+@settings(max_examples=12)
+@given(seed=oracle.seeds)
+def test_tables_give_the_same_bits(engine, seed):
+    def job():
+        network = oracle.random_network(seed, 6)
+        complete = bp.sample(network, 40, seed=seed)
+        data, evidence = oracle.mixed_gaps(complete, seed), complete.iloc[0, :2]
+        yield complete
+        yield from bp.count(network, complete).values()
+        yield from bp.count(network, data, weights=np.arange(40) / 7).values()
+        yield bp.log_likelihood(network, complete)
+        yield bp.log_likelihood(network, data)
+        yield bp.predict_proba(network, data, "n0")
+        yield bp.impute(network, data)
+        yield bp.sample(network, 20, evidence=evidence, seed=seed)
+        yield mixed.flat(bp.fit(network, data, em=BRIEF))
+
+    uncompiled, compiled = both_ways(job)
+    assert uncompiled == compiled
+
+
+@pytest.mark.parametrize("sizes", [(2, 0), (0, 2), (1, 1)])
+def test_sequences_give_the_same_bits(sizes):
+    def job():
+        network = random_dynamic(1, *sizes)
+        data = long(gappy(network, 8, 5, 0, 0.2))
+        return bp.impute(network, data), mixed.flat(bp.fit(network, data, em=BRIEF))
+
+    uncompiled, compiled = both_ways(job)
+    assert uncompiled == compiled
+
+
+def test_a_first_job_and_the_help_import_no_compiler(tmp_path, monkeypatch):
+    script = """
+import sys, bnlearn_params as bp, bnlearn_params.cli
+bnlearn_params.cli.main(["--help"])
+model = bp.fit(bp.load("structures/asia.bif"), "datasets/asia.csv")
+bp.credible_interval(model, "lung", {"xray": "yes"})
+sys.exit("numba" in sys.modules)
+"""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert (
+        subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True).returncode
+        == 0
+    )
+
+
+def test_many_small_calls_move_to_the_kernels():
+    family = jit.KernelFamily("example", compile_seconds=1)
+    assert not family.pays(0.001)
+    family.spent = 1.0
+    assert family.pays(0.001)

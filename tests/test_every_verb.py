@@ -1,0 +1,227 @@
+"""Every verb on every kind of node, with gaps, weights and a hidden node."""
+
+import pickle
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnlearn_params as bp
+from bnlearn_params import kinds
+from bnlearn_params.cli import main
+from bnlearn_params.constraints import Between, Monotone
+from tests import mixed, oracle
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::bnlearn_params.ApproximationWarning",
+    "ignore:.*too narrow",
+    "ignore:The chains disagree",
+)
+STATES = {
+    "h": ["no", "yes"],
+    "a": ["no", "yes"],
+    "b": ["no", "yes"],
+    "c": ["no", "yes"],
+    "y": ["no", "some", "much"],
+}
+NUMBER = {"x": kinds.Gaussian()}
+KINDS = {
+    "table": ("[y|a:b]", {}),
+    "bins": ("[x|a][y|x:b]", {}),
+    "constrained": ("[y|a:b]", {}),
+    "gaussian": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Gaussian()}),
+    "logistic": ("[y|a:b]", {"y": kinds.Logistic()}),
+    "ordinal": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Logistic(ordinal=True)}),
+    "noisy": ("[y|a:b]", {"y": kinds.NoisyMax("no")}),
+    "table over time": ("[y|a:y(t-1)]", {}),
+    "constrained over time": ("[y|a:b:c(t-1)]", {}),
+    "gaussian over time": ("[y|y(t-1)]", {"y": kinds.Gaussian()}),
+    "logistic over time": ("[y|a:y(t-1)]", {"y": kinds.Logistic()}),
+    "noisy over time": ("[y|a:h(t-1)]", {"y": kinds.NoisyMax("no")}),
+}
+QUICK = bp.EMOptions(restarts=1, tol=1e-5)
+
+
+class Study(NamedTuple):
+    graph: bp.Structure
+    frame: pd.DataFrame
+    options: dict
+    is_dynamic: bool
+
+    def data(self, rows=slice(None)):
+        return (
+            bp.Sequences(self.frame[rows], id="id", time="t")
+            if self.is_dynamic
+            else self.frame[rows]
+        )
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def study(request):
+    (text, own), random, rows = KINDS[request.param], np.random.default_rng(0), 240
+    hidden = random.random(rows) < 0.4
+    a, b, c = (hidden ^ (random.random(rows) < 0.15) for _ in range(3))
+    x = a + random.normal(size=rows)
+    y = x + b + random.normal(size=rows)
+    is_number = own.get("y") == kinds.Gaussian()
+    frame = pd.DataFrame({"a": a, "b": b, "c": c}).map({False: "no", True: "yes"}.get)
+    frame = frame.assign(
+        x=x, y=y if is_number else np.array(STATES["y"])[np.digitize(y, [0.3, 1.5])]
+    )
+    frame = oracle.blanked(frame, 0.08).assign(
+        id=frame.index // 6, t=frame.index % 6, w=frame.index // 6 % 3 + 1
+    )
+    states = {v: x for v, x in STATES.items() if not (v == "y" and is_number)} | (
+        {"x": bp.Bins(3)} if request.param == "bins" else {}
+    )
+    options = {"hidden": ["h"], "weights": "w"}
+    if "constrained" in request.param:
+        options["constraints"] = [
+            Monotone("y", "a", increasing=False),
+            Between("y", "some", 0.1, 0.2),
+        ]
+    return Study(
+        bp.Structure("[h][a|h][b|h][c|h]" + text, states=states, kinds=own),
+        frame,
+        options,
+        "time" in request.param,
+    )
+
+
+@pytest.fixture(scope="module")
+def model(study):
+    return bp.fit(study.graph, study.data(), em=QUICK, **study.options)
+
+
+def holds(study, table):
+    is_monotone = (np.diff(table.cumsum(-1), axis=-4 if study.is_dynamic else -3) >= -1e-8).all()
+    return is_monotone and (abs(table[..., 1] - 0.15) <= 0.05 + 1e-9).all()
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_the_objective_is_the_likelihood_and_weights_are_repeats(study, model, method):
+    options = {"method": method, "em": bp.EMOptions(start=model, tol=1e-6), **study.options}
+    fitted = bp.fit(model, study.data(), **options)
+    if method == "mle":
+        assert fitted.report.objective[-1] == pytest.approx(
+            bp.log_likelihood(fitted, study.data()) @ study.frame["w"]
+        )
+    copies = pd.concat(
+        [
+            study.frame[study.frame["w"] > k].assign(id=lambda d, k=k: d["id"] + 100 * k)
+            for k in range(3)
+        ]
+    )
+    repeated = bp.fit(model, study._replace(frame=copies).data(), **options | {"weights": None})
+    assert mixed.flat(repeated) == pytest.approx(mixed.flat(fitted), abs=1e-4)
+
+
+def test_saving_keeps_all_that_learning_goes_on_from(study, model, tmp_path):
+    bp.save(model, tmp_path / "a.json")
+    updated = bp.update(model, study.data(slice(60)), decay=0.9, em=QUICK)
+    for back in (bp.load(tmp_path / "a.json"), pickle.loads(pickle.dumps(model))):
+        assert (back, back.report, back.counts) == (model, model.report, model.counts)
+        assert back.posterior("y").to_frame().equals(model.posterior("y").to_frame())
+        assert bp.update(back, study.data(slice(60)), decay=0.9, em=QUICK) == updated
+    assert updated.report.rows == 300
+    assert "constraints" not in study.options or holds(study, updated.cpt("y").values)
+
+
+def test_the_answers_agree_with_each_other(study, model):
+    network, name = (
+        (bp.unroll(model, 1), lambda v: (v, 0)) if study.is_dynamic else (model, lambda v: v)
+    )
+    case = study.frame.loc[0, [v for v in model.nodes if v not in "hy"]].dropna()
+    evidence, first = {name(v): x for v, x in case.items()}, study.data(slice(1))
+    answer, drawn = (
+        bp.query(network, name("y"), evidence),
+        bp.sample(network, 20_000, evidence=evidence, seed=0)[name("y")],
+    )
+    bounds = bp.credible_interval(model, name("y"), evidence)
+    if model.states("y"):
+        assert bp.predict_proba(model, first, "y").iloc[0].to_numpy() == pytest.approx(
+            answer.to_numpy()
+        )
+        assert bp.marginals(network, evidence)[name("y")].to_numpy() == pytest.approx(
+            answer.to_numpy()
+        )
+        assert drawn.value_counts(normalize=True, sort=False).to_numpy() == pytest.approx(
+            answer.to_numpy(), abs=0.015
+        )
+        assert bp.predict(model, first, "y")[0] == answer.idxmax()
+        assert answer.between(
+            bounds["lower"] - 0.01, bounds["upper"] + 0.01
+        ).all()  # a bound may bind
+    else:
+        assert bp.predict(model, first, "y")[0] == pytest.approx(answer.mean())
+        assert drawn.mean() == pytest.approx(answer.mean(), abs=0.04)
+        assert bounds["lower"].iloc[0] < answer.mean() < bounds["upper"].iloc[0]
+        assert bp.predict_interval(model, first, "y")["std"][0] > answer.standard_deviation()
+    assert set(bp.most_probable(network, evidence)) == set(network.nodes)
+    assert bp.impute(model, study.data())[list(model.nodes)].notna().all(axis=None)
+
+
+def test_draws_are_a_model(study, model, tmp_path):
+    draws = bp.sample_posterior(
+        model, study.data(), start=model, draws=30, chains=2, seed=0, **study.options
+    )
+    bp.save(draws, tmp_path / "draws.json")
+    back = bp.load(tmp_path / "draws.json")
+    assert np.array_equal(mixed.flat(back["y"]), mixed.flat(draws["y"]))
+    scores = (bp.evaluate(x, study.data(), "y")["log_loss"] for x in (back, model))
+    assert next(scores) == pytest.approx(next(scores), abs=0.03)
+    assert "constraints" not in study.options or holds(study, draws["y"])
+    for plot in (bp.plot.intervals(draws, "y"), bp.plot.trace(draws)):
+        assert plot.lines
+    plt.close("all")
+
+
+def test_it_can_be_judged(study, model):
+    scores = bp.cross_validate(
+        study.graph, study.data(), ["bayes"], target="y", folds=2, em=QUICK, **study.options
+    )
+    own = bp.evaluate(model, study.data(), "y", weights="w")["log_loss"]
+    assert own - 0.05 < scores["held_out"][0] < own + 0.4
+    assert bp.check_tables(model, study.data())["p_value"].between(0, 1).all()
+    if not study.is_dynamic:
+        assert bp.explain(model, "y", {"a": "yes"}).abs().max(axis=None) > 0.01
+        assert bp.value_of_information(model, "y", {"c": "no"}).max() > 0.005
+        assert bp.sensitivity(model, "y", "much", {"a": "no"})["share"].sum() == pytest.approx(1)
+        effect = bp.effect(model, "y", "b")
+        assert effect["difference"].between(effect["lower"], effect["upper"]).all()
+
+
+def test_the_command_and_the_plots_take_it(study, model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    bp.save(model, "a.json")
+    study.frame.to_csv("a.csv", index=False)
+    timed = " --id id --time t" * study.is_dynamic
+    lines = [
+        "show a.json",
+        "show a.json --json",
+        "plot a.json a.png --node y",
+        f"sample a.json 3{' --steps 2' * study.is_dynamic}",
+    ]
+    lines += [
+        line + timed
+        for line in (
+            "predict a.json a.csv y",
+            "impute a.json a.csv",
+            "report a.json a.html --test a.csv --target y",
+        )
+    ]
+    for line in lines + [
+        "query a.json y a=yes",
+        "explain a.json y a=yes",
+        "effect a.json y b --json",
+    ] * (not study.is_dynamic):
+        assert main(line.split()) == 0, capsys.readouterr().err
+    if study.is_dynamic:
+        assert bp.plot.sequence(model, study.data(), "y", subject=3, ahead=1).lines[
+            0
+        ].get_xdata().tolist() == [1, 2, 3, 4, 5, 6]
+    elif not model.states("y") or "x" not in model.nodes:
+        assert bp.plot.density(model, "y", "no", {"a": "no", "b": "no"}).lines
+    plt.close("all")
