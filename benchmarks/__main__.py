@@ -1,4 +1,4 @@
-"""Run us beside pgmpy, pyAgrum and R bnlearn: python -m benchmarks [section ...]
+"""Run us beside other libraries: python -m benchmarks [section ...]
 
 Every comparison first checks that the answers agree. R is found as Rscript on the PATH, or through
 the RSCRIPT variable. The output is Markdown.
@@ -10,8 +10,10 @@ import sys
 import warnings
 
 from benchmarks.tools import describe_machine
+from bnlearn_params import jit
 
 SECTIONS = {
+    "headline": "headline.headline",
     "fit": "complete_data.fit",
     "rows": "complete_data.score_and_sample",
     "load": "startup.load",
@@ -19,8 +21,15 @@ SECTIONS = {
     "em": "gaps.em",
     "predict": "gaps.predict",
     "query": "queries.query",
+    "treewidth": "treewidth.treewidth",
+    "networks": "treewidth.networks",
+    "gaussian": "numbers.gaussian",
+    "bins": "numbers.bins",
+    "time": "over_time.time",
+    "costs": "costs.costs",
     "curves": "accuracy.curves",
     "prior": "accuracy.prior",
+    "knowledge": "accuracy.knowledge",
     "intervals": "accuracy.intervals",
     "files": "large_data.files",
     "dask": "large_data.dask",
@@ -31,6 +40,7 @@ SECTIONS = {
 def main(names):
     if unknown := set(names) - set(SECTIONS):
         sys.exit(f"Unknown sections {sorted(unknown)}; choose from {list(SECTIONS)}.")
+    jit.force(True)  # warm figures; the section "start" runs new processes
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     print(describe_machine())

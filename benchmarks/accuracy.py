@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 import bnlearn_params as bp
+from benchmarks.coverage import coverage
 from benchmarks.tools import NO_R, duration, geometric_mean, run_r, table, timed
+from bnlearn_params.constraints import Monotone
 from bnlearn_params.priors import BDeu, Hierarchical, Symmetric
+from tests.nodes.test_noisy_max import noisy_or
 from tests.oracle import blanked
 from tests.standard import standard
 
 MAIN = "asia", "sachs", "alarm", "insurance", "water", "hailfinder", "hepar2", "win95pts"
-ALSO_TUNED_ON = "cancer", "earthquake", "survey", "child", "andes", "pigs", "link"
-NOT_TUNED_ON = "barley", "mildew", "pathfinder", "munin1", "diabetes"
+TUNED_ON = "cancer", "earthquake", "survey", "child", "andes", "pigs", "munin1"
+UNSEEN = "barley", "mildew", "pathfinder", "link", "diabetes"
 RIVALS = Symmetric(1), BDeu(1), BDeu(5), BDeu(10)
+KNOWLEDGE_ROWS = 50, 200, 1000
 CORONARY = (
     "[Smoking][P. Work|Smoking][Pressure|Smoking][M. Work|Smoking:P. Work:Pressure]"
     "[Proteins|Smoking:M. Work][Family|M. Work]"
@@ -53,8 +57,8 @@ def prior():
     rows = []
     for title, names in (
         ("Main", MAIN),
-        ("Also tuned on", ALSO_TUNED_ON),
-        ("Not tuned on", NOT_TUNED_ON),
+        ("Tuned on", TUNED_ON),
+        ("Unseen", UNSEEN),
     ):
         found = {name: [relative_divergence(name, n) for n in (100, 1000)] for name in names}
         cells = "; ".join(f"{name} {a:.2f}, {b:.2f}" for name, (a, b) in found.items())
@@ -67,6 +71,62 @@ def prior():
         ["Prior", "Mean of 100 subsets of 200 rows"],
         coronary(),
     )
+    coverage()
+
+
+def monotone_relations(network):
+    """Yield the relations that hold in the network's own tables, in its files' order of states."""
+    for v in network.nodes:
+        for axis, parent in enumerate(network.parents(v)):
+            steps = np.diff(network.cpt(v).values.cumsum(-1), axis=axis)
+            if (steps <= 1e-12).all() != (steps >= -1e-12).all():
+                yield Monotone(v, parent, bool((steps <= 1e-12).all()))
+
+
+def monotone_row(name, prior):
+    network = standard(name)
+    relations = list(monotone_relations(network))
+    pairs = (
+        divergences(network, n, [{"prior": prior, "constraints": x} for x in (relations, ())])
+        for n in KNOWLEDGE_ROWS
+    )
+    return [
+        f"{name}, {len(relations)} of {len(network.structure.edges)} edges monotone",
+        prior,
+        *(f"{a / b:.2f}" for a, b in pairs),
+    ]
+
+
+def noisy_row(title, truth):
+    graphs = [
+        bp.Structure(truth, kinds={"y": kind})
+        for kind in (bp.kinds.NoisyMax("no"), bp.kinds.Table())
+    ]
+
+    def divergence(graph, rows):
+        return np.mean(
+            [
+                bp.kl_divergence(truth, bp.fit(graph, bp.sample(truth, rows, seed=s)))
+                for s in range(10)
+            ]
+        )
+
+    return [
+        title,
+        Hierarchical(),
+        *(f"{divergence(graphs[0], n) / divergence(graphs[1], n):.2f}" for n in KNOWLEDGE_ROWS),
+    ]
+
+
+def knowledge():
+    rows = [
+        monotone_row(name, prior)
+        for name in ("asia", "alarm", "insurance", "hepar2")
+        for prior in (Hierarchical(), Symmetric(1))
+    ]
+    rows += [noisy_row(f"noisy-OR of {n} causes, as that kind", noisy_or(n)[0]) for n in (3, 8)]
+    header = ["Knowledge", "Prior of the tables", *(f"{n:,} rows" for n in KNOWLEDGE_ROWS)]
+    table("KL divergence with knowledge, over that without", header, rows)
 
 
 def coronary():

@@ -53,7 +53,7 @@ def fit():
     comparison("Fitting, BDeu(1)", (row for case in cases for row in fit_rows(*case)))
 
 
-def score_and_sample():
+def scoring_rows():
     alarm, rows = standard("alarm"), 1_000_000
     sampling, data = timed(lambda: bp.sample(alarm, rows, seed=0), 10)
     scoring, logs = timed(lambda: bp.log_likelihood(alarm, data), 20)
@@ -65,10 +65,11 @@ def score_and_sample():
         shares = [data[v].value_counts(normalize=True, sort=False) for v in alarm.nodes]
         agree(np.concatenate(shares), sampled[1:], 0.004)
     jobs = ("Log-likelihood of", scoring, scored), ("Sample", sampling, sampled)
-    comparison(
-        "Scoring and sampling",
-        (
-            versus(f"{job} {rows:,} alarm rows", ours, "R bnlearn", None if r is None else r[0])
-            for job, ours, r in jobs
-        ),
-    )
+    return [
+        versus(f"{job} {rows:,} alarm rows", ours, "R bnlearn", None if r is None else r[0])
+        for job, ours, r in jobs
+    ]
+
+
+def score_and_sample():
+    comparison("Scoring and sampling", scoring_rows())

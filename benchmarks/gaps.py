@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyagrum
 
@@ -54,7 +53,9 @@ def em_row(name, rows):
         long, many, model = their_steps(network, path, 4, threads)
     agree(flat(our_steps(network, data[:300], many)), flat_pyagrum(model, network), 1e-6)
     theirs = (long - short) / (many - few) / 300
-    return versus(f"{name}, {rows:,} rows", per_iteration(network, data), "pyAgrum", theirs)
+    return versus(
+        f"EM on {name}, {rows:,} rows, per row", per_iteration(network, data), "pyAgrum", theirs
+    )
 
 
 def acceleration_row(name, hidden):
@@ -88,23 +89,29 @@ def em():
     table("Acceleration", header, (acceleration_row(*problem) for problem in problems))
 
 
-def predict():
+def predict_row():
     alarm, target = standard("alarm"), "HYPOVOLEMIA"
     data = blanked(bp.sample(alarm, 100_000, seed=0), 0.2)
     ours, answers = timed(lambda: bp.predict_proba(alarm, data, target))
     records = data.drop(columns=target)[:2000].to_dict("records")
     cases = [{v: state for v, state in row.items() if not pd.isna(state)} for row in records]
-    engine = pyagrum.LazyPropagation(to_pyagrum(alarm))
-    engine.setNumberOfThreads(1)
-    engine.addTarget(target)
 
-    def ask(case):
-        engine.setEvidence(case)
-        return engine.posterior(target).tolist()
+    def run(kind):
+        engine = kind(to_pyagrum(alarm))
+        engine.setNumberOfThreads(1)
+        engine.addTarget(target)
 
-    theirs, other = timed(lambda: np.array([ask(case) for case in cases]), 2)
+        def ask(case):
+            engine.setEvidence(case)
+            return engine.posterior(target).tolist()
+
+        return timed(lambda: [ask(case) for case in cases], 2)
+
+    theirs, other = min(map(run, (pyagrum.LazyPropagation, pyagrum.VariableElimination)))
     agree(answers[: len(cases)], other)
-    job = "`predict_proba`, alarm, 100,000 rows"
-    comparison(
-        "Prediction, per row", [versus(job, ours / len(data), "pyAgrum", theirs / len(cases))]
-    )
+    job = "`predict_proba`, alarm, 100,000 rows, per row"
+    return versus(job, ours / len(data), "pyAgrum", theirs / len(cases))
+
+
+def predict():
+    comparison("Prediction", [predict_row()])

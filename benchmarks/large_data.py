@@ -43,7 +43,7 @@ def streamed(folder, rows, extension):
     return [extension, f"{rows:,}", duration(seconds), f"{peak:.0f} MB"]
 
 
-def files():
+def csv_rows():
     alarm = standard("alarm")
     with tempfile.TemporaryDirectory() as folder:
         path = sampled(folder, 1_000_000, "csv")
@@ -52,11 +52,15 @@ def files():
         theirs, tables = pyagrum_fit(alarm, path, with_reading=True)
         agree(flat(fit()), tables)
         job = "From a CSV of 1,000,000 alarm rows to a model"
-        rows = (
+        return (
             versus(job, ours, "pyAgrum", theirs),
             versus(job, ours, "Arrow, only reading", reading),
         )
-        comparison("From a file", rows)
+
+
+def files():
+    comparison("From a file", csv_rows())
+    with tempfile.TemporaryDirectory() as folder:
         sizes = [(10**n, "csv") for n in (6, 7)] + [(10**n, "parquet") for n in (6, 7, 8)]
         header = ["Format", "Rows", "Time", "Peak memory of the process"]
         table("Streaming alarm", header, (streamed(folder, *size) for size in sizes))

@@ -22,6 +22,13 @@ if (job == "version") {
   cat(format(packageVersion("bnlearn")[, 1:2]))
 } else if (job == "coronary") {
   write.csv(coronary, arguments[2], row.names = FALSE)
+} else if (job == "gaussian") {
+  cases <- read.csv(arguments[3])
+  graph <- model2network(arguments[2])
+  start <- Sys.time()
+  fitted <- suppressWarnings(bn.fit(graph, cases, method = "hard-em-g"))
+  numbers(as.numeric(Sys.time() - start, units = "secs"))
+  for (node in names(cases)) numbers(fitted[[node]]$coefficients)
 } else {
   network <- read.bif(arguments[2])
   if (job == "sample") {

@@ -7,7 +7,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import duration, geometric_mean, number, ratio, table, timed
+from benchmarks.tools import duration, geometric_mean, number, ratio, table, timed, versus
 from tests.standard import NAMES, standard, to_pyagrum
 
 SHARES = 0, 0.2, 0.7
@@ -55,6 +55,19 @@ def their_time(network, asked):
             engine.setNumberOfThreads(threads)
             results.append(timed(lambda engine=engine: list(ask(engine)), 1, warm=False))
     return min(results)
+
+
+def changing_evidence_row():
+    alarm = standard("alarm")
+    asked = list(questions(alarm, 0.8, 300))
+    (ours, answers), (theirs, others) = our_time(alarm, asked), their_time(alarm, asked)
+    agree(np.concatenate(answers), np.concatenate(others))
+    return versus(
+        "One query on alarm, a new 80% observed each time",
+        ours / len(asked),
+        "pyAgrum",
+        theirs / len(asked),
+    )
 
 
 def query():

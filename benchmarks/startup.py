@@ -9,7 +9,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum
-from benchmarks.tools import comparison, in_new_process, timed, versus
+from benchmarks.tools import comparison, duration, in_new_process, table, timed, versus
 from tests.standard import FOLDER
 
 OURS = """
@@ -38,6 +38,22 @@ result = pyagrum.getPosterior(model, evs={"smoke": "yes", "xray": "yes"}, target
 """
 
 
+JOB = """
+import bnlearn_params as bp
+model = bp.fit(bp.load("structures/{0}.bif"), "datasets/{1}.csv")
+bp.query(model, {2!r}, {3!r})
+bp.credible_interval(model, {2!r}, {3!r})
+"""
+COMMAND = """
+from bnlearn_params.cli import main
+assert not main(["fit", "structures/{0}.bif", "datasets/{1}.csv"])
+"""
+SMALL_JOBS = (
+    ("asia", "asia", "lung", {"xray": "yes"}),
+    ("alarm", "alarm_gaps", "HYPOVOLEMIA", {"BP": "LOW"}),
+)
+
+
 def load_row(name, folder):
     path = Path(folder, f"{name}.bif")
     path.write_bytes(gzip.decompress((FOLDER / f"{name}.bif.gz").read_bytes()))
@@ -54,20 +70,30 @@ def load():
         )
 
 
-def start_round():
+def cold(script):
     with tempfile.TemporaryDirectory() as cache:
-        scripts = OURS, OURS, PGMPY, PYAGRUM
-        seconds, _, answers = zip(
-            *(in_new_process(script, NUMBA_CACHE_DIR=cache) for script in scripts), strict=True
-        )
-    agree(answers, answers[0])
-    return seconds
+        return in_new_process(script, NUMBA_CACHE_DIR=cache)
 
 
 def start():
-    first, later, *peers = np.min([start_round() for _ in range(5)], axis=0)
-    rows = []
-    for peer, seconds in zip(("pgmpy", "pyAgrum"), peers, strict=True):
-        rows.append(versus("First process, compiling", first, peer, seconds))
-        rows.append(versus("Later processes", later, peer, seconds))
-    comparison("From a new process to a fit and a query on asia", rows)
+    jobs = {
+        f"{how}: `{job[1]}.csv`": text.format(*job)
+        for job in SMALL_JOBS
+        for how, text in (("Library", JOB), ("Command", COMMAND))
+    }
+    base, *times = np.min(
+        [[cold(x)[0] for x in ("import pandas", *jobs.values())] for _ in range(5)], axis=0
+    )
+    rows = (
+        [name, duration(seconds), f"{seconds / base:.2f}×"]
+        for name, seconds in zip(jobs, times, strict=True)
+    )
+    table("A new process with an empty kernel cache", ["Job", "Time", "Over `import pandas`"], rows)
+    runs = np.array([[cold(script)[::2] for script in (OURS, PGMPY, PYAGRUM)] for _ in range(3)])
+    agree(runs[..., 1], runs[0, 0, 1])
+    ours, *peers = runs[..., 0].min(axis=0)
+    rows = (
+        versus("Start, fit asia and query", ours, *pair)
+        for pair in zip(("pgmpy", "pyAgrum"), peers, strict=True)
+    )
+    comparison("Against the peers", rows)
