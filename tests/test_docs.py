@@ -26,6 +26,7 @@ def test_examples_run(name, tmp_path, monkeypatch):
     for folder in ("datasets", "structures"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "spec.toml").write_text("".join(blocks(PAGES[name], "toml")))
     exec(compile("\n".join(blocks(PAGES[name], "python")), name, "exec"), {})
     plt.close("all")
     for line in "".join(blocks(PAGES[name], "sh")).splitlines():
@@ -42,5 +43,5 @@ def test_links_lead_somewhere(name):
 def test_the_samples_are_what_their_script_makes(tmp_path):
     runpy.run_path(str(ROOT / "datasets" / "make.py"))["main"](tmp_path)
     made = {path.name: path.read_text() for path in tmp_path.iterdir()}
-    assert len(made) == 4
+    assert len(made) == 5
     assert made == {name: (ROOT / "datasets" / name).read_text() for name in made}

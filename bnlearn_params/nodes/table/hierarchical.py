@@ -16,19 +16,19 @@ from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.row_means import Regressions, Shape, Trend
 
 TRENDS = (
-    Trend(0.3, 0.1, 0.0, 3.0),
-    Trend(2.0, 0.3, 0.0, 20.0),
-    Trend(2.0, 1.2, 0.0, 10.0),
-    Trend(2.0, 3.0, 0.0, 10.0),
-    Trend(2.0, 3.0, 0.8, 10.0),
+    Trend(0.2, 0.05, 0.0, 4.0, weight=2.5),  # rows are near even
+    Trend(1.5, 0.05, 0.0, 30.0, weight=1.0),  # rows are alike
+    Trend(0.5, 1.2, 0.0, 2.5, weight=1.0),  # parents matter
+    Trend(0.5, 6.0, 0.0, 5.0, weight=0.25),  # parents decide
+    Trend(0.5, 1.2, 0.75, 20.0, weight=2.0),  # neighbouring states of a parent act alike
 )
-STRENGTHS = np.array([0.25, 1.0, 4.0, 16.0, 64.0, 512.0])
-PEAKS = np.array([[10.0, 0.003], [20.0, 1.0], [70.0, 10.0]])
+STRENGTHS = np.array([0.7, 2.0, 6.0, 20.0, 64.0, 256.0])
+PEAKS = np.array([[10.0, 0.003], [140.0, 5.0]])
 """One state, drawn from the trend, has the first pseudo-count. All states share the second."""
-PEAK_WEIGHT = 1.0
-ODD_ROW = 0.05
+PEAK_WEIGHT = 0.25
+ODD_ROW = 0.2
 TEMPERING = 0.8
-EVEN_TABLES = 3.0
+EVEN_TABLES = 12.0
 _MOST_CASES = 1e7
 """Past this, log Γ has lost the digits that tell components apart, and the prior its say."""
 _BATCH_CELLS = 2**13
