@@ -83,7 +83,8 @@ def coverage():
         site_posterior(np.zeros(7), [30] * 6 + [0])[0][-1],
     )
     print(
-        f"\n50 sites of 30 cases with no failure: the upper bound is {upper:.1e}. Six give an unseen seventh {unseen:.2f}."
+        f"\n50 sites of 30 cases with no failure: the upper bound is {upper:.1e}. Six give an "
+        f"unseen seventh {unseen:.2f}."
     )
     table(
         "Coverage of `credible_interval` at 95%",

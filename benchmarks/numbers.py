@@ -55,7 +55,8 @@ def complete_row(truth):
 
 
 def gappy_row(truth):
-    """Hard EM is biased, so the two agree only roughly, and ours must have the higher likelihood."""
+    """Hard EM is biased, so the two agree only roughly, and ours must have the higher
+    likelihood."""
     data = blanked(bp.sample(truth, 5000, seed=0), 0.2)
     ours, model = timed(lambda: bp.fit(truth, data, method="mle"))
     with tempfile.TemporaryDirectory() as folder:

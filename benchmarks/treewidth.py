@@ -71,7 +71,8 @@ def treewidth():
     )
     _, peak, (seconds, passes) = in_new_process(GRID)
     print(
-        f"\nA 40×40 grid, 4,000 rows, 20% gaps: exact EM converges in {passes} passes, {duration(seconds)} and {peak:,.0f} MB."
+        f"\nA 40×40 grid, 4,000 rows, 20% gaps: exact EM converges in {passes} passes, "
+        f"{duration(seconds)} and {peak:,.0f} MB."
     )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 GAP = -1
 """The code of a cell that was not observed."""
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.signedinteger[Any]]
@@ -83,13 +83,13 @@ def normalised(values: Floats, fallback: Floats | float | None = None) -> Floats
 def softmax(logits: Floats) -> Floats:
     """Return exp(logits), scaled to sum to 1 over the last axis."""
     powers: Floats = np.exp(logits - logits.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
+    return powers / powers.sum(-1, keepdims=True)  # type: ignore[no-any-return]
 
 
 def log_sum_exp(logs: Floats) -> Floats:
     """Return log Σ exp over the last axis."""
     peaks = np.maximum(logs.max(-1), -1e300)
-    return peaks + logarithm(np.exp(logs - peaks[..., None]).sum(-1))
+    return peaks + logarithm(np.exp(logs - peaks[..., None]).sum(-1))  # type: ignore[no-any-return]
 
 
 def number_rows(codes: NDArray[Any]) -> tuple[Ints, Ints]:
@@ -115,3 +115,8 @@ def number_rows(codes: NDArray[Any]) -> tuple[Ints, Ints]:
 def grouped(numbers: Ints) -> list[Ints]:
     """Return, for each number from 0 up, the places that hold it."""
     return np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
+
+
+def summed_by(groups: Codes, values: Floats, size: int = 0) -> Floats:
+    """Return the sum of the values in each group, for at least `size` groups."""
+    return np.bincount(groups, values, size).astype(np.float64, copy=False)

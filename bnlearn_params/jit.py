@@ -1,7 +1,7 @@
 """Kernels, and the choice of when to compile them.
 
-A kernel is a plain function of arrays. It belongs to a `KernelFamily` that is compiled only once the
-work done without it, plus the work in hand, outweighs compiling it or loading it from the disk.
+A kernel is a plain function of arrays. It belongs to a `KernelFamily` that is compiled only once
+the work done without it, plus the work in hand, outweighs compiling it or loading it from the disk.
 Until then the job runs the kernel's own source, or a NumPy twin that gives the same bits.
 """
 

@@ -36,7 +36,8 @@ def random_mixed(seed, discrete=3, continuous=4):
 
 
 def components(network, row):
-    """Yield, per configuration that fits the row: it, its weight, and each number's mean and variance."""
+    """Yield, per configuration that fits the row: it, its weight, and each number's mean and
+    variance."""
     numbers = [v for v in network.nodes if not network.states(v)]
     discrete = [v for v in network.nodes if network.states(v)]
     known = {v: x for v, x in row.items() if v in network.nodes and not pd.isna(x)}

@@ -39,7 +39,8 @@ from bnlearn_params.model.fitted import FittedNetwork, fit_of
 def _answer(
     source: Any, nodes: list[Label], given: dict[Any, Any], level: float
 ) -> tuple[pd.DataFrame, bool]:
-    """Return the answer by state, or a number's distribution, and whether it has a posterior's interval."""
+    """Return the answer by state, or a number's distribution, and whether it has a posterior's
+    interval."""
     model = source.mean if isinstance(source, PosteriorDraws) else source
     answer = queries.query(model, nodes, given)
     if not isinstance(answer, pd.Series):
@@ -200,7 +201,8 @@ def predict(
     guard: o.Guard = True,
     as_json: o.Json = False,
 ) -> None:
-    """Write, for each row, the target's best state and each state's probability, or its mean and interval."""
+    """Write, for each row, the target's best state and each state's probability, or its mean and
+    interval."""
     model, scoring = o.read_model(network), Scoring(ahead=ahead)
     graph, kept = (
         graph_of(model),

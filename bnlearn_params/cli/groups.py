@@ -77,7 +77,8 @@ class ModelOptions:
     ] = None
 
     def read(self, text: str) -> tuple[Any, Spec, dict[str, Any]]:
-        """Return the structure, what is said of it, and the arguments that ways of learning share."""
+        """Return the structure, what is said of it, and the arguments that ways of learning
+        share."""
         source = read_structure(text, bool(self.fixed))
         graph = graph_of(source)
         spec = read_spec(self.spec, graph) if self.spec else Spec()
@@ -127,9 +128,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         command(**arguments, **made)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = inspect.Signature(
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [*(p for p in parameters if p.name not in groups), *flags]
-    )  # type: ignore[attr-defined]
+    )
     run.__annotations__ = {
         p.name: p.annotation for p in (*parameters, *flags) if p.name not in groups
     }

@@ -26,7 +26,10 @@ from bnlearn_params.nodes.noisy_max.model import NoisyMax
 from bnlearn_params.nodes.table.constraints import Between, Constraint, Monotone, read_constraints
 from bnlearn_params.nodes.table.priors import BDeu, Hierarchical, Symmetric
 
-_PRIORS = "hierarchical, bdeu:ESS, symmetric:ALPHA, k2, jeffreys, expert:ESS:FILE or normal-gamma:MEAN:WEIGHT:SHAPE:RATE"
+_PRIORS = (
+    "hierarchical, bdeu:ESS, symmetric:ALPHA, k2, jeffreys, expert:ESS:FILE or "
+    "normal-gamma:MEAN:WEIGHT:SHAPE:RATE"
+)
 _NODE_KEYS = (
     "kind",
     "absent",
@@ -104,7 +107,8 @@ def bins_from(text: str) -> Bins:
     cuts = [as_number(part) for part in text.removesuffix(",").split(",")]
     if None in cuts:
         raise BayesNetError(
-            f"--bins takes a number of bins, as in age=4, or cuts, as in age=40,65; not {shown(text)}."
+            "--bins takes a number of bins, as in age=4, or cuts, as in age=40,65; not "
+            f"{shown(text)}."
         )
     return Bins(
         int(text) if text.strip().isdecimal() else [float(cast(Decimal, cut)) for cut in cuts]

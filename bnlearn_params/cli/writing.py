@@ -29,7 +29,8 @@ def write_table(
     kind = ".csv" if path is None else extension(path)
     if as_json and path is not None and kind in (".csv", ".tsv", ".xlsx", *parquet.EXTENSIONS):
         warn(
-            f"--json makes {path} hold JSON, against its extension. Leave the flag out, or name it .json."
+            f"--json makes {path} hold JSON, against its extension. Leave the flag out, or name "
+            "it .json."
         )
     kind = ".json" if as_json else kind
     if kind not in (*_SEPARATORS, ".json", ".xlsx", *parquet.EXTENSIONS):

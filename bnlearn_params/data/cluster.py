@@ -50,9 +50,9 @@ class DaskBlocks(Blocks[T]):
         self._parts, self._functions = parts, functions
 
     def __iter__(self) -> Iterator[T]:
-        return (item.compute() for item in self._items())
+        return (item.compute() for item in self.tasks())
 
-    def _items(self) -> list[Any]:
+    def tasks(self) -> list[Any]:
         import dask
 
         # Each task carries the functions and their tables. Were those a value of their own, Dask
@@ -66,7 +66,7 @@ class DaskBlocks(Blocks[T]):
     def total(self, function: Callable[[T], S]) -> S:
         import dask
 
-        level = self.map(function)._items()
+        level = self.map(function).tasks()
         while len(level) > 1:
             add = dask.delayed(_add, pure=False)
             level = [add(*level[start:stop]) for start, stop in spans(len(level), _FAN_IN)]
@@ -75,9 +75,7 @@ class DaskBlocks(Blocks[T]):
     def split(self, function: Callable[[T], tuple[S, U]], budget: int) -> tuple[S, "DaskBlocks[U]"]:
         import dask
 
-        pairs: DaskBlocks[tuple[S, U]] = DaskBlocks(
-            list(dask.persist(*self.map(function)._items()))
-        )
+        pairs: DaskBlocks[tuple[S, U]] = DaskBlocks(list(dask.persist(*self.map(function).tasks())))
         return pairs.total(operator.itemgetter(0)), pairs.map(operator.itemgetter(1))
 
 

@@ -100,7 +100,8 @@ def learned_states(graph: Graph, v: int, blocks: Blocks[SortedColumns]) -> State
     is_kept = (cuts < top) & (np.diff(cuts, prepend=-np.inf) > 0)
     if not is_kept.all():
         warn(
-            f"{graph.name(v)} has so many equal values that tied cuts were merged: it has {is_kept.sum() + 1} bins, not {count}."
+            f"{graph.name(v)} has so many equal values that tied cuts were merged: it has "
+            f"{is_kept.sum() + 1} bins, not {count}."
         )
     if bins.closed == "left":
         cuts, is_kept = 0.0 - cuts[::-1], is_kept[::-1]
@@ -114,7 +115,8 @@ def _merged(labels: list[Label], is_kept: Flags) -> list[Label]:
 
 
 def binned(graph: Graph, rows: Rows, weights: Floats) -> tuple[Graph, Rows]:
-    """Learn cuts from rows held in memory, with the given weights, and apply them to all of them."""
+    """Learn cuts from rows held in memory, with the given weights, and apply them to all of
+    them."""
     if not graph.to_bin:
         return graph, rows
     columns = SortedColumns(

@@ -15,9 +15,10 @@ from bnlearn_params.graph.labels import Label
 class DataFile:
     """A data file with reading options, accepted wherever data is.
 
-    `sep` is the separator of a text file, by default whichever of , ; tab | and spaces fits the header.
-    `encoding` is its encoding. `na` lists gap markers beyond the usual ones. `sheet` is the name
-    or 0-based number of an Excel sheet. `columns` names the columns of a file that has no header.
+    `sep` is the separator of a text file, by default whichever of , ; tab | and spaces fits the
+    header. `encoding` is its encoding. `na` lists gap markers beyond the usual ones. `sheet` is the
+    name or 0-based number of an Excel sheet. `columns` names the columns of a file that has no
+    header.
     """
 
     path: PathLike

@@ -85,7 +85,7 @@ def _seen(column: Column, raw: RawBlock) -> _Labels:
     labels = {}
     for label in map(plain, column.labels):
         is_cell = raw.style.is_text and isinstance(label, str)
-        if is_cell and _names_other_states(label.strip(), raw.style):
+        if is_cell and _names_other_states(str(label).strip(), raw.style):
             continue
         if not is_gap(tidy(str(label)) if is_cell else label, raw.style.extra_gaps):
             labels[exact_key(label)] = label, is_cell

@@ -102,7 +102,7 @@ def _known(
         row = int(codes.argmin())
         if unknowns is None:
             raise _unknown_label(graph, v, label_at(row), raw.origin.where(row))
-        unknowns.add(v, label_at(row), np.count_nonzero(codes == _UNKNOWN))
+        unknowns.add(v, label_at(row), int((codes == _UNKNOWN).sum()))
         codes = np.maximum(codes, GAP)
     return codes.astype(graph.code_type, copy=False)
 
@@ -139,16 +139,15 @@ def real_values(
             for label, number in zip(column.labels, by_label, strict=True)
         ]
         values = np.append(without_markers(by_label, raw.style), np.nan)[column.codes]
-        faulty, label_at = (
-            np.array([*is_bad, False])[column.codes],
-            lambda row: column.labels[column.codes[row]],
-        )  # type: ignore[misc,assignment]
+        faulty = np.array([*is_bad, False])[column.codes]
+        label_at = lambda row: column.labels[column.codes[row]]  # type: ignore[assignment,misc]  # noqa: E731
     if not faulty.any():
         return values, True
     row = int(faulty.argmax())
     if unknowns is None:
         raise DataError(
-            f"In {raw.origin.where(row)}, column {graph.name(v)} holds {shown(plain(label_at(row)))}, "
+            f"In {raw.origin.where(row)}, column {graph.name(v)} holds "
+            f"{shown(plain(label_at(row)))}, "
             f"which is not a finite number. Correct it, or if it is a gap, {_how_to_blank()}"
         )
     unknowns.add(v, label_at(row), int(faulty.sum()))
@@ -200,9 +199,9 @@ def state_lookup(
     else:
         values = label_numbers(column, raw, f"column {graph.name(v)}'s")
         lookup = _number_states(states, without_markers(values, raw.style)).tolist()
-        for at in np.isnan(values).nonzero()[0]:
+        for at in np.isnan(values).nonzero()[0].tolist():
             lookup[at] = _state(graph, v, labels[at], raw)
-    findings = {}
+    findings: dict[int, Floats] = {}
     for at in (
         (at for at, code in enumerate(lookup) if code == _UNKNOWN) if raw.style.has_findings else ()
     ):
@@ -233,7 +232,8 @@ def truth_values(column: Column, raw: RawBlock, name: Label) -> Flags:
     codes = np.array([*meanings, GAP])[column.codes]
     if codes.min(initial=0) < 0:
         raise DataError(
-            f"In {raw.origin.where(int(codes.argmin()))}, column {shown(name)} must say whether the "
+            f"In {raw.origin.where(int(codes.argmin()))}, column {shown(name)} must say whether "
+            "the "
             "node was set by hand: true or false, yes or no, 1 or 0."
         )
     return codes > 0

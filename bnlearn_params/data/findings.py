@@ -58,12 +58,12 @@ def _simple(states: States, text: str) -> Floats:
     if match := _GAUSSIAN.fullmatch(text):
         return _gaussian(states, float(match[1]), float(match[2]))
     if states.matches(text) or not (match := _RANGE.fullmatch(text)):
-        return 1.0 * (codes == _state(states, text))
+        return 1.0 * (codes == _state(states, text))  # type: ignore[no-any-return]
     low, high = match[1] or match[3], match[2] or match[4]
     if all(end is None or re.fullmatch(_NUMBER, end.strip()) for end in (low, high)):
         return _overlap(states, float(low or "-inf"), float(high or "inf"))
     first, last = _state(states, low) if low else 0, _state(states, high) if high else codes[-1]
-    return 1.0 * ((codes >= min(first, last)) & (codes <= max(first, last)))  # type: ignore[no-any-return]
+    return 1.0 * ((codes >= min(first, last)) & (codes <= max(first, last)))
 
 
 def _ends(states: States) -> tuple[Floats, Floats]:
@@ -86,7 +86,8 @@ def _overlap(states: States, low: float, high: float) -> Floats:
 
 
 def _gaussian(states: States, mean: float, sd: float) -> Floats:
-    """Return the normal density's average over each bin. An unbounded one is as wide as the widest."""
+    """Return the normal density's average over each bin. An unbounded one is as wide as the
+    widest."""
     from scipy.special import ndtr
 
     if sd <= 0:

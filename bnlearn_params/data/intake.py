@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Flags, Ints
+from bnlearn_params.arrays import Ints
 from bnlearn_params.data.blocks import Blocks
 from bnlearn_params.data.cells import cell_values
 from bnlearn_params.data.cuts import SortedColumns, learned_states, sorted_column
@@ -42,7 +42,8 @@ _HELD_BYTES = 2**25
 
 @dataclass(frozen=True)
 class Intake:
-    """How to read data for learning. `interventions` pairs nodes with the columns that mark them."""
+    """How to read data for learning. `interventions` pairs nodes with the columns that mark
+    them."""
 
     weights: Any = None
     hidden: Collection[int] = ()
@@ -163,7 +164,7 @@ def held_rows(
         rows.is_first, rows.places = (
             np.concatenate([getattr(x, name) for x in parts]) for name in ("is_first", "places")
         )
-        return HeldRows(graph, rows, cast(Flags, rows.is_first).cumsum())
+        return HeldRows(graph, rows, rows.is_first.cumsum())
     if isinstance(data, Sequences) and group_column is None:
         group_column = data.id
     raws = _open(

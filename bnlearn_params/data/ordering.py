@@ -69,15 +69,13 @@ def _times(column: Column | Numbers, raw: RawBlock, step: Step | None) -> tuple[
     if (is_bad := np.append(dates.isna() & ~pd.isna(labels), False)[column.codes]).any():
         row = int(is_bad.argmax())
         raise DataError(
-            f"In {raw.origin.where(row)}, the time {shown(labels[column.codes[row]])} is neither a number nor "
+            f"In {raw.origin.where(row)}, the time {shown(labels[column.codes[row]])} is neither "
+            "a number nor "
             "a date such as 2024-01-31. Other ways to write a date are ambiguous."
         )
-    if (
-        getattr(zone := next((x for x in labels if x is not None), None), "tzinfo", None)
-        and step
-        and step.size % 86_400e6 < 13
-    ):
-        dates = dates.tz_convert(zone.tzinfo)  # whole days and months follow the clock on the wall
+    zone = getattr(next((x for x in labels if x is not None), None), "tzinfo", None)
+    if zone and step and step.size % 86_400e6 < 13:
+        dates = dates.tz_convert(zone)  # whole days and months follow the clock on the wall
     dates = dates.tz_localize(None)
     is_monthly = step is not None and step.unit == "month"
     values = (
@@ -95,7 +93,8 @@ def stamped(sequences: Sequences, rows: Rows, raw: RawBlock) -> Stamped:
         ids = cell_values(cast(Column, raw.columns[keys[sequences.time is not None]]), raw)
         if (is_missing := pd.isna(ids)).any():
             raise DataError(
-                f"In {rows.where(int(is_missing.argmax()))}, the subject {shown(sequences.id)} is missing."
+                f"In {rows.where(int(is_missing.argmax()))}, the subject {shown(sequences.id)} is "
+                "missing."
             )
     if sequences.time is None:
         return Stamped(rows, ids, None)
@@ -149,7 +148,8 @@ def _strides(sequences: Sequences, data: Stamped, order: Ints, is_first: Flags) 
         step, unit = read_step(sequences.step)
         if (unit != "number") != data.are_dates and len(times):
             raise DataError(
-                f"The times are {'dates' if data.are_dates else 'numbers'}, which the step {shown(sequences.step)} does not fit."
+                f"The times are {'dates' if data.are_dates else 'numbers'}, which the step "
+                f"{shown(sequences.step)} does not fit."
             )
     strides = np.nan_to_num(gaps / step, nan=1)
     refuse(
@@ -158,7 +158,8 @@ def _strides(sequences: Sequences, data: Stamped, order: Ints, is_first: Flags) 
     )
     if strides.sum() > len(order) + settings.table_cells:
         raise TooLargeError(
-            f"The step {shown(sequences.step)} would add {strides.sum():,.0f} skipped steps, past the limit of {settings.table_cells:,}. Take a longer one."
+            f"The step {shown(sequences.step)} would add {strides.sum():,.0f} skipped steps, past "
+            f"the limit of {settings.table_cells:,}. Take a longer one."
         )
     return np.rint(strides).astype(np.int64)  # type: ignore[no-any-return]
 
@@ -188,7 +189,8 @@ def in_time_order(sequences: Sequences, data: Stamped) -> Rows:
         and (differs := (np.diff(rows.weights, prepend=0) != 0) & ~rows.is_first).any()
     ):
         raise DataError(
-            f"In {rows.where(int(differs.argmax()))}, the weight differs from the subject's last. A sequence has one weight."
+            f"In {rows.where(int(differs.argmax()))}, the weight differs from the subject's last. "
+            "A sequence has one weight."
         )
     rows.blank(~is_real)
     return rows

@@ -121,7 +121,8 @@ class Request:
             pairs += [f"{shown(name)} (for {self.graph.name(nodes[match])}?)" for match in close]
         if pairs:
             warn(
-                f"Ignored columns are named nearly as nodes that have no column: {', '.join(pairs[:8])}. "
+                "Ignored columns are named nearly as nodes that have no column: "
+                f"{', '.join(pairs[:8])}. "
                 "To use one as evidence, rename it."
             )
 

@@ -33,8 +33,8 @@ class Rows:
 
     `columns` is a list, or an array with the axes (node, row). A categorical's own codes are used
     without a copy, so code c of a node in `orders` is its state `orders[v][c]`. `reals` holds the
-    continuous nodes' values, with NaN for a gap. `likelihoods` has the axes (row, state), for
-    nodes whose gaps are partly known. Nodes in `absent` have no column, and only gaps. `interventions`
+    continuous nodes' values, with NaN for a gap. `likelihoods` has the axes (row, state), for nodes
+    whose gaps are partly known. Nodes in `absent` have no column, and only gaps. `interventions`
     marks the rows in which a node was set by hand; in those of one of the `regimes`, the nodes in
     `set_by_hand` all were. A lone case has no `origin`. Sequences are in order, each from a row
     that `is_first`; `places` has each row's position in the data, or −1 for a skipped step.

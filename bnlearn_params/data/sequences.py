@@ -54,7 +54,8 @@ def read_step(step: Any) -> Step:
             found = _dated_step(step)
     if not 0 < found.size < math.inf:
         raise DataError(
-            f'step must be a positive number, or a span such as "1D", "1W", "1MS" or "1YS"; not {shown(step)}.'
+            'step must be a positive number, or a span such as "1D", "1W", "1MS" or "1YS"; not '
+            f"{shown(step)}."
         )
     return found
 

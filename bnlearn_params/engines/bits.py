@@ -22,7 +22,7 @@ def column(typing: Any, address: Any, kind: Any, start: Any, size: Any) -> Any:
         context.populate_array(
             array, data=data, shape=[args[3]], strides=[step], itemsize=step, meminfo=None
         )
-        return array._getvalue()
+        return array._getvalue()  # noqa: SLF001 (numba's guide to extensions documents it)
 
     return result(types.int64, kind, types.intp, types.intp), generate
 

@@ -54,7 +54,8 @@ class _Posterior(NamedTuple):
 
 
 class Cluster(Patch):
-    """Rows that hide the same reals, and agree in the discrete variables of the linear densities."""
+    """Rows that hide the same reals, and agree in the discrete variables of the linear
+    densities."""
 
     def __init__(
         self,
@@ -210,13 +211,11 @@ class Cluster(Patch):
     ) -> tuple[Floats, Floats, Floats]:
         """Return the weight, mean and scatter of all the cluster's reals, per configuration."""
         k, size = len(self.hidden), weights.shape[1]
-        points = np.empty((size, len(weights), weights.shape[2], len(self.column)))
+        points: Floats = np.empty((size, len(weights), weights.shape[2], len(self.column)))
         points[..., :k] = posterior.points.swapaxes(0, 1)
         points[..., k:] = (self.values[rows] - forms.origins[self.seen])[:, None]
-        points, flat = (
-            points.reshape(size, -1, len(self.column)),
-            weights.swapaxes(0, 1).reshape(size, 1, -1),
-        )
+        points = points.reshape(size, -1, len(self.column))
+        flat = weights.swapaxes(0, 1).reshape(size, 1, -1)
         n = flat.sum(2)
         mean = (flat @ points)[:, 0] / np.where(n > 0, n, 1)
         points -= mean[:, None]
@@ -230,7 +229,8 @@ class Cluster(Patch):
         for rows, (_, points, weights, root, grid) in self._posteriors(forms, kept):
             means, variances = points[..., at], (root[:, at] ** 2).sum(1)[:, None]
             if self.curves:
-                # Blur the points so that the result is smooth, and pull them in to keep its variance.
+                # Blur the points so that the result is smooth, and pull them in to keep its
+                # variance.
                 centre = (weights * means).sum(2, keepdims=True)
                 spread = (weights * (means - centre) ** 2).sum(2, keepdims=True)
                 blur = (0.6 * (self.rule.step or 0.3)) ** 2 * (grid[:, at] ** 2).sum(1)[:, None]
@@ -317,5 +317,6 @@ def clusters_of(
         exact = {v for d in own if d.is_linear for v in d.discrete}
         discrete = {v for d in own for v in d.discrete}
         keys = [codes[v, rows] if v in exact else np.minimum(codes[v, rows], 0) for v in discrete]
-        for alike in grouped(number_rows(np.array(keys))[0]) if keys else [slice(None)]:
+        groups: Any = grouped(number_rows(np.array(keys))[0]) if keys else [slice(None)]
+        for alike in groups:
             yield Cluster(graph, hidden, own, cases, codes, rows[alike])

@@ -69,7 +69,8 @@ def of_points(
 
 
 def of_columns(columns: Sequence[Floats]) -> Moments:
-    """Return the moments of whole columns of equal weight, by matrix products that fit the cache."""
+    """Return the moments of whole columns of equal weight, by matrix products that fit the
+    cache."""
     rows, width = len(columns[0]), len(columns)
     if not rows:
         return Moments.zeros(1, width)

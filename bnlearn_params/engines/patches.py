@@ -64,7 +64,8 @@ class Fixed(Patch):
 
 
 class Ends(Patch):
-    """Evidence about some variables together, over those of them that each row leaves unobserved."""
+    """Evidence about some variables together, over those of them that each row leaves
+    unobserved."""
 
     def __init__(self, graph: FactorGraph, cases: Rows, codes: Codes, scope: Sequence[int]) -> None:
         variables = np.array(scope, dtype=np.int64)
@@ -170,7 +171,7 @@ class Direct(Patch):
         self.members = discrete[is_gap.T.nonzero()[1]]
         owners = np.repeat(np.arange(len(rows)), self.sizes)
         cell, self.codes = ranges(0 * self.sizes, self.sizes), own.take(owners, axis=1)
-        for axis in is_gap.any(axis=1).nonzero()[0][::-1]:
+        for axis in np.flatnonzero(is_gap.any(axis=1))[::-1]:
             cell, state = np.divmod(cell, spans_of[axis, owners])
             self.codes[axis] = np.where(is_gap[axis, owners], state, self.codes[axis])
         reals = [cases.reals[v][rows][owners] for v in density.reals]

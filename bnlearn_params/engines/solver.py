@@ -48,4 +48,5 @@ class Solver(ABC):
 
     @abstractmethod
     def drawn(self, values: Values, choice: Choice) -> Expectation:
-        """Return the statistics of random completions. Only the sign of infinity is in the score."""
+        """Return the statistics of random completions. Only the sign of infinity is in the
+        score."""

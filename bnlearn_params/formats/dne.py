@@ -146,7 +146,8 @@ class _Node:
         if len(results) != rows:
             raise self.builder.error(
                 self.place,
-                f"the functable of {shown(self.name)} needs {rows:,} entries, not {len(results):,}.",
+                f"the functable of {shown(self.name)} needs {rows:,} entries, not "
+                f"{len(results):,}.",
             )
         states = self.builder.known_states(self.name)
         for row, result in enumerate(results):
@@ -158,7 +159,8 @@ class _Node:
             elif code is None:
                 raise self.builder.error(
                     self.place,
-                    f"the functable of {shown(self.name)} holds {shown(result)}, which is none of its states.",
+                    f"the functable of {shown(self.name)} holds {shown(result)}, which is none of "
+                    "its states.",
                 )
             else:
                 table[row, code] = 1
@@ -192,11 +194,17 @@ def write(network: Network) -> Iterator[str]:
                 node.name,
                 "a node's name is an ASCII letter and up to 29 more letters, digits or _",
             )
-        yield f"\nnode {node.name} {{\n\tkind = NATURE;\n\tdiscrete = {'FALSE' if node.edges else 'TRUE'};"
+        yield (
+            f"\nnode {node.name} "
+            f"{{\n\tkind = NATURE;\n\tdiscrete = {'FALSE' if node.edges else 'TRUE'};"
+        )
         if all(map(_NAME.fullmatch, node.states)):
             yield f"\tstates = ({', '.join(node.states)});"
         elif all(node.states):
-            yield f"\tnumstates = {len(node.states)};\n\tstatetitles = ({', '.join(map(_string, node.states))});"
+            yield (
+                f"\tnumstates = {len(node.states)};\n\tstatetitles = "
+                f"({', '.join(map(_string, node.states))});"
+            )
         else:
             raise cannot_hold("DNE", "", "a state needs a name")
         if node.edges:

@@ -30,7 +30,8 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
         )
     fixed = tuple(v for v in range(len(graph.nodes)) if v not in cases)
     notes = (
-        f"The file has no experience for {listed(graph.nodes[v] for v in fixed)}, which updates leave fixed.",
+        f"The file has no experience for {listed(graph.nodes[v] for v in fixed)}, which updates "
+        "leave fixed.",
     )
     recipe = Recipe("bayes", Expert(network_of(joint), 0, per_row=True), fixed=fixed)
     statistics = Statistics([counts, *assembly.nothing[1:]])

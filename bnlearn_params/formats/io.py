@@ -75,7 +75,8 @@ def _read(path: Path, encoding: str, expand: bool = True) -> tuple[NetworkBuilde
     kind, source = extension(path), str(path)
     if kind == ".neta":
         raise FormatError(
-            f"{path} is in Netica's binary, encrypted format. In Netica, choose File, Save As, and the text format .dne."
+            f"{path} is in Netica's binary, encrypted format. In Netica, choose File, Save As, "
+            "and the text format .dne."
         )
     if kind not in _TEXT_READERS and kind not in _XML_READERS:
         raise FormatError(

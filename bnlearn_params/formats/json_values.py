@@ -42,7 +42,8 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 
 def write_value(value: Any) -> Any:
-    """Write one of `_CLASSES` by its arguments, and a mapping as pairs, whose keys keep their types."""
+    """Write one of `_CLASSES` by its arguments, and a mapping as pairs, whose keys keep their
+    types."""
     if type(value) in _NAMES:
         return {"kind": _NAMES[type(value)]} | {
             x.name: write_value(getattr(value, x.name)) for x in fields(value)
@@ -63,7 +64,9 @@ def write_value(value: Any) -> Any:
 def read_value(value: Any) -> Any:
     match value:
         case {"kind": kind, **arguments}:
-            return _CLASSES[kind](**{name: read_value(item) for name, item in arguments.items()})
+            return _CLASSES[kind](
+                **{str(name): read_value(item) for name, item in arguments.items()}
+            )
         case {"pairs": pairs}:
             return {decoded(key): read_value(item) for key, item in pairs}
     return decoded(value) if isinstance(value, dict) else value

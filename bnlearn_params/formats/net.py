@@ -143,7 +143,8 @@ def _table(
         return None
     if attributes.get("model_data", ("",))[0].strip("(), \t\n"):
         warn(
-            f"{builder.source}: {shown(names[0])} has expressions in model_data, which are not evaluated. "
+            f"{builder.source}: {shown(names[0])} has expressions in model_data, which are not "
+            "evaluated. "
             "Its stored table is used, and is right if Hugin generated it before saving."
         )
     return _numbers(builder, names[0], attributes["data"], math.prod(shape))
@@ -165,7 +166,10 @@ def write(network: Network) -> Iterator[str]:
         if node.states:
             yield f"  states = ( {' '.join(map(quoted, node.states))} );"
         if node.edges:
-            yield f"  subtype = interval;\n  state_values = ( {' '.join(map(repr, node.edges)).replace('inf', 'infinity')} );"
+            yield (
+                "  subtype = interval;\n  state_values = ( "
+                f"{' '.join(map(repr, node.edges)).replace('inf', 'infinity')} );"
+            )
         yield "}"
     for node in nodes:
         parents = " ".join(

@@ -108,7 +108,8 @@ class NetworkBuilder:
         self.states |= {name: states} if states else {}
 
     def add_other(self, name: str, kind: str, place: int) -> None:
-        """Add a node that is no chance node. A structure can do without it, and a network cannot."""
+        """Add a node that is no chance node. A structure can do without it, and a network
+        cannot."""
         self.check_table_count(len(self._others), place)
         self._others[name] = kind, place
 
@@ -196,7 +197,8 @@ class NetworkBuilder:
             raise FormatError(f"{self.source} declares no nodes: it is empty or in another format.")
         if self._others:
             warn(
-                f"{self.source}: {listed(self._others)} are not chance nodes, and are left out with their edges."
+                f"{self.source}: {listed(self._others)} are not chance nodes, and are left out "
+                "with their edges."
             )
         typed = {
             name: notes.labels.get(name, (name, self.states.get(name))) for name in self._places

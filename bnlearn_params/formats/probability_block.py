@@ -149,7 +149,8 @@ class ProbabilityBlock:
         if function and not is_set.all():
             raise self.builder.error(
                 self.place,
-                f"the table of {shown(child)} is given by the function {shown(function.strip())}, which "
+                f"the table of {shown(child)} is given by the function {shown(function.strip())}, "
+                "which "
                 "is not expanded. Export full tables, or use load_structure.",
             )
         if whole or is_set.all():

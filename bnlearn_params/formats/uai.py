@@ -40,7 +40,8 @@ def read(text: str, source: str) -> NetworkBuilder:
     )
     if is_agrum and any(len(scope) > 2 for scope, _ in scopes):
         warn(
-            f"{source} names its scopes in comments as aGrUM does, so the first parent is taken to change fastest."
+            f"{source} names its scopes in comments as aGrUM does, so the first parent is taken "
+            "to change fastest."
         )
     for scope, place in scopes:
         span = _table_span(scanner)

@@ -154,13 +154,15 @@ def _read_time(builder: NetworkBuilder, nodes: list[Element], later: list[Elemen
     for node in (node for node in nodes if node.attributes.get("dynamic") != "plate"):
         raise builder.error(
             node.line,
-            f"{shown(node.attributes['id'])} is off the temporal plate. Every node must repeat in each step.",
+            f"{shown(node.attributes['id'])} is off the temporal plate. Every node must repeat in "
+            "each step.",
         )
     for node in later:
         if node.attributes.get("order", "1") != "1" or node.tag not in ("cpt", "deterministic"):
             raise builder.error(
                 node.line,
-                f"{shown(node.attributes['id'])} needs a table with arcs of order 1: edges reach one step back.",
+                f"{shown(node.attributes['id'])} needs a table with arcs of order 1: edges reach "
+                "one step back.",
             )
         names = [node.attributes["id"], *_text(node, "parents").split(maxsplit=len(nodes))]
         builder.add_later_family(names, node.line, partial(_READERS[node.tag], builder, node))
@@ -205,7 +207,8 @@ def _node_lines(network: Network, is_dynamic: bool) -> Iterator[str]:
     graph, nodes = graph_of(network), node_texts(network, "XDSL", () if is_dynamic else (NoisyMax,))
     if odd := [x for node in nodes for x in node.states if not (x.isascii() and x.isidentifier())]:
         warn(
-            f"GeNIe may refuse the states {listed(odd, 6)}: its ids have only letters, digits and _, and start with no digit."
+            f"GeNIe may refuse the states {listed(odd, 6)}: its ids have only letters, digits and "
+            "_, and start with no digit."
         )
     for v in graph.order:  # GeNIe needs parents before their children
         node, tag = nodes[v], "noisymax" if nodes[v].entry else "cpt"
@@ -217,7 +220,10 @@ def _node_lines(network: Network, is_dynamic: bool) -> Iterator[str]:
         if node.entry:
             yield from _noisy_lines(graph, v, node.entry)
         else:
-            yield f"      <probabilities>{' '.join(' '.join(row) for row in node.rows)}</probabilities>"
+            yield (
+                "      "
+                f"<probabilities>{' '.join(' '.join(row) for row in node.rows)}</probabilities>"
+            )
         yield f"    </{tag}>"
 
 
@@ -227,8 +233,12 @@ def _time_lines(joint: Joint) -> Iterator[str]:
     for v, parents in enumerate(graph.parents[: graph.width]):
         if lagged := [graph.nodes[graph.sources[u]] for u in parents if u >= graph.width]:
             axes = sorted(range(len(parents)), key=lambda k: parents[k] >= graph.width)
-            yield f'    <cpt id="{graph.nodes[v]}" order="1">\n      <parents>{" ".join(map(str, lagged))}</parents>'
-            yield f"      <probabilities>{_numbers(joint.assembly.table(joint.theta, v).transpose(*axes, -1))}</probabilities>\n    </cpt>"
+            yield (
+                f'    <cpt id="{graph.nodes[v]}" order="1">\n      '
+                f"<parents>{' '.join(map(str, lagged))}</parents>"
+            )
+            table = joint.assembly.table(joint.theta, v).transpose(*axes, -1)
+            yield f"      <probabilities>{_numbers(table)}</probabilities>\n    </cpt>"
     yield "  </dynamic>"
 
 

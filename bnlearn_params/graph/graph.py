@@ -80,7 +80,8 @@ class Graph:
         return [self.position(nodes)]
 
     def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
-        """Return the nodes, each followed by the holder of its first step's parameters, if it has one."""
+        """Return the nodes, each followed by the holder of its first step's parameters, if it has
+        one."""
         firsts = {
             self.sources[x]: [x] for x, node in enumerate(self.nodes) if isinstance(node, First)
         }
@@ -278,7 +279,8 @@ def first_step(graph: Graph) -> Graph:
 def require_static(graph: Graph) -> None:
     if graph.is_dynamic:
         raise StructureError(
-            "This needs a network with no edges across time. Use network.initial for the first step, "
+            "This needs a network with no edges across time. Use network.initial for the first "
+            "step, "
             "or unroll(network, steps), or predict from Sequences."
         )
 

@@ -102,8 +102,8 @@ def locate(ranges: Ranges, values: Floats) -> Codes:
         [GAP, *(states[at + 1] for at in kept)], np.int8 if len(order) < 128 else np.int32
     )
     if len(kept) > _FEW:
-        return lookup[np.searchsorted(np.array(marks)[kept], values, side="right")]
+        return lookup[np.searchsorted(np.array(marks)[kept], values, side="right")]  # type: ignore[return-value]
     passed = np.zeros(len(values), dtype=np.int8)
     for at in kept:
         passed += values >= marks[at]
-    return lookup.take(passed)
+    return lookup.take(passed)  # type: ignore[return-value]

@@ -145,8 +145,10 @@ def _warn_if_confounded(
         is None
     ):
         warn(
-            f"The effect of {graph.name(cause)} on {graph.name(target)} may not be identified: the hidden "
-            f"{listed(graph.nodes[v] for v in hidden)} could confound it, and the answer may rest on the prior alone."
+            f"The effect of {graph.name(cause)} on {graph.name(target)} may not be identified: "
+            "the hidden "
+            f"{listed(graph.nodes[v] for v in hidden)} could confound it, and the answer may rest "
+            "on the prior alone."
         )
 
 
@@ -170,10 +172,10 @@ def effect(
 ) -> pd.DataFrame:
     """Return what setting `cause` does to `target`, by (cause state, target state).
 
-    `probability` is under `do`, `difference` is from the cause's first state, and `lower` and `upper`
-    bound that difference, from draws of the posterior; they are NaN if the model has none. Evidence
-    is observed once the cause is set. `values` lists the settings to compare, which a continuous
-    cause needs. A continuous target gives its `mean`.
+    `probability` is under `do`, `difference` is from the cause's first state, and `lower` and
+    `upper` bound that difference, from draws of the posterior; they are NaN if the model has none.
+    Evidence is observed once the cause is set. `values` lists the settings to compare, which a
+    continuous cause needs. A continuous target gives its `mean`.
     """
     tail, is_drawn = tail_probability(level), isinstance(model, PosteriorDraws)
     joint, fit = (

@@ -43,8 +43,8 @@ def evaluate(
 ) -> pd.Series:
     """Return a model's scores on some data, with gaps summed out.
 
-    With no target: the total `log_likelihood`, the free `parameters`, `aic` and `bic`, both
-    −2 · log-likelihood + penalty. For a discrete target: `log_loss`, `accuracy`, `brier` (summed over
+    With no target: the total `log_likelihood`, the free `parameters`, `aic` and `bic`, both −2 ·
+    log-likelihood + penalty. For a discrete target: `log_loss`, `accuracy`, `brier` (summed over
     states), `auc` (one state against the rest, averaged) and `calibration_error` (the mean gap
     between the best state's probability and its frequency, in ten bins). For a continuous one:
     `log_loss` and `rmse`. Rows whose target is a gap are not scored.

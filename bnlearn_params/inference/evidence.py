@@ -62,7 +62,8 @@ def _blank(graph: Graph) -> tuple[Codes, Ints]:
 
 
 def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
-    """Read {node: a state, a number, a set of states, or {state: likelihood}}. A gap observes nothing."""
+    """Read {node: a state, a number, a set of states, or {state: likelihood}}. A gap observes
+    nothing."""
     if given is None:
         given = {}
     if not hasattr(given, "items"):

@@ -210,10 +210,12 @@ _STEP = 1e-5
 def sensitivity(
     model: FittedNetwork, target: Label, state: Label = None, evidence: EvidenceLike = None
 ) -> pd.DataFrame:
-    """Return each table row's `share` of the variance of P(target = state | evidence), largest first.
+    """Return each table row's `share` of the variance of P(target = state | evidence), largest
+    first.
 
-    It says which data to collect: `given` is the row, and `cases` what it now rests on. A continuous
-    target takes no state, and its mean is meant. A logistic or noisy-MAX node counts as one row.
+    It says which data to collect: `given` is the row, and `cases` what it now rests on. A
+    continuous target takes no state, and its mean is meant. A logistic or noisy-MAX node counts as
+    one row.
     """
     fit = fit_of(model)
     graph, case = fit.joint.graph, read_evidence(fit.joint.graph, evidence)

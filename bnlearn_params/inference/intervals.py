@@ -106,7 +106,8 @@ def has_delta_method(fit: Fit) -> bool:
 def parameter_draws(
     source: FittedNetwork | PosteriorDraws, seed: Seed, count: int = _DRAWS
 ) -> Floats:
-    """Return draws with the axes (draw, parameter): the user's, or new ones from a fit's posterior."""
+    """Return draws with the axes (draw, parameter): the user's, or new ones from a fit's
+    posterior."""
     if isinstance(source, PosteriorDraws):
         return sample_of(source).flat
     fit = fit_of(source)
@@ -140,7 +141,7 @@ def answers_over_draws(
         parts = [solver.repeated(len(run)).answers(Values(run)) for run in cells]
     else:
         parts = [solver.answers(assembly.values(theta)) for theta in thetas]
-    log_p, answers = (np.concatenate([part[k] for part in parts]) for k in (0, 1))  # type: ignore[misc]
+    log_p, answers = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
     case.check_possible(log_p.max())
     kept = (log_p > -np.inf) | keeps_all
     return log_p[kept], answers[kept]

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.arrays import Floats, Ints, summed_by
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.choosing import solvers_for
 from bnlearn_params.engines.moments import Moments
@@ -39,7 +39,7 @@ def distribution_of(mixture: Mixtures, is_approximate: bool) -> Any:
     pairs, into = np.unique(
         np.column_stack([mixture.means, mixture.sds]), axis=0, return_inverse=True
     )
-    weights, (means, sds) = np.bincount(into.ravel(), mixture.weights), pairs.T
+    weights, (means, sds) = summed_by(into.ravel(), mixture.weights), pairs.T
     weights /= weights.sum()
     if is_approximate and len(weights) > 2 * _MOST_APPROXIMATE_COMPONENTS:
         # Neighbours merge into one normal with their mean and variance.
@@ -80,4 +80,4 @@ def quantiles(mixture: Mixtures, rows: int, level: float) -> Floats:
             means=ndtr((middle[mixture.rows] - mixture.means) / mixture.sds)
         ).mean(rows)
         low, high = np.where(below < level, middle, low), np.where(below < level, high, middle)
-    return (low + high) / 2
+    return (low + high) / 2  # type: ignore[no-any-return]

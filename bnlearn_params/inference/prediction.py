@@ -117,7 +117,8 @@ def _pooled(a: Answers, b: Answers) -> Answers:
 def batch_mixtures(
     joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
 ) -> Iterator[tuple[slice, Iterator[Mixtures]]]:
-    """Yield runs of rows in which the continuous node v is a gap, and its mixtures under each joint."""
+    """Yield runs of rows in which the continuous node v is a gap, and its mixtures under each
+    joint."""
     if joints[0].graph.is_dynamic:
         found, scoring.approximate = step_mixtures(joints, rows, v, scoring.ahead)
         yield slice(0, len(rows)), iter(found)
@@ -281,6 +282,7 @@ def log_likelihood_blocks(network: Network, data: Any, unknown: str) -> Iterator
 
 
 def log_likelihood(network: Network, data: Any, *, unknown: str = "error") -> Floats:
-    """Return log P(row) for each row, in nats, with gaps summed out; over time, given the earlier rows."""
+    """Return log P(row) for each row, in nats, with gaps summed out; over time, given the earlier
+    rows."""
     parts = list(log_likelihood_blocks(network, data, unknown))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -125,9 +125,9 @@ def node_margins(joint: Joint, counts: Floats) -> Floats:
 def _own_states(factors: FactorGraph) -> Ints:
     """Return, for each cell, the place of its own variable's state among all states."""
     within = np.arange(factors.size) - factors.per_cell(factors.offsets[:-1])
-    return factors.per_cell(factors.scopes.state_start[:-1]) + within % factors.per_cell(
+    return factors.per_cell(factors.scopes.state_start[:-1]) + within % factors.per_cell(  # type: ignore[no-any-return]
         factors.cards
-    )  # type: ignore[no-any-return]
+    )
 
 
 def continuous_answers(

@@ -119,7 +119,8 @@ def sample_blocks(
     """Yield the rows of `sample` a block at a time."""
     if steps is None and joint_of(network).graph.is_dynamic:
         raise BayesNetError(
-            f"A network with edges across time needs {advice('steps=', '--steps')}, the length of each sequence."
+            f"A network with edges across time needs {advice('steps=', '--steps')}, the length of "
+            "each sequence."
         )
     if steps is not None:
         if evidence:
@@ -151,7 +152,8 @@ def check_memory(size: int) -> None:
     )
     if size > memory:
         raise TooLargeError(
-            f"The sample would take {size / 2**30:,.0f} GiB, and this machine has {memory / 2**30:,.0f}. "
+            f"The sample would take {size / 2**30:,.0f} GiB, and this machine has "
+            f"{memory / 2**30:,.0f}. "
             "Draw it in parts, or stream it to a file with the command bnlearn-params sample."
         )
 

@@ -19,9 +19,11 @@ def unrolled(graph: Graph, steps: int) -> tuple[Graph, Ints]:
     """Return the plain graph, and where each of its parameters lies among the dynamic ones."""
     if steps * graph.width > settings.file_labels:
         raise TooLargeError(
-            f"{steps:,} steps are past the limit of {settings.file_labels:,} nodes. Predict from Sequences instead."
+            f"{steps:,} steps are past the limit of {settings.file_labels:,} nodes. Predict from "
+            "Sequences instead."
         )
-    owners, edges, states, kinds = [], [], {}, {}
+    states: dict[Any, Any] = {}
+    owners, edges, kinds = [], [], {}
     for t, (v, node) in product(range(steps), enumerate(graph.nodes[: graph.width])):
         owners.append(next(iter(graph.index.exact_matches(First(node))), v) if t == 0 else v)
         names = {

@@ -18,7 +18,8 @@ from bnlearn_params.nodes.gaussian.model import Gaussian
 def to_pgmpy(network: Network) -> Any:
     """Return a pgmpy model with the same names, states and parent order.
 
-    It is a `DiscreteBayesianNetwork`, a `LinearGaussianBayesianNetwork` or a `DynamicBayesianNetwork`.
+    It is a `DiscreteBayesianNetwork`, a `LinearGaussianBayesianNetwork` or a
+    `DynamicBayesianNetwork`.
     """
     graph, models = joint_of(network).graph, require("pgmpy.models", "pgmpy")
     if graph.continuous and (graph.is_dynamic or len(graph.continuous) < len(graph.nodes)):
@@ -79,7 +80,7 @@ def _from_two_slices(model: Any) -> Network:
     """A node that has a table in only one slice has that table in both."""
     cpds = {tuple(cpd.variable): cpd for cpd in model.cpds}
     names = list(dict.fromkeys(node[0] for node in model.nodes))
-    later = {v: cpds.get((v, 1), cpds.get((v, 0))) for v in names}
+    later: dict[Any, Any] = {v: cpds.get((v, 1), cpds.get((v, 0))) for v in names}
     if lacking := [v for v in names if later[v] is None]:
         raise StructureError(f"The pgmpy model has no table for {listed(lacking)}.")
     parents = {
@@ -117,7 +118,8 @@ def _order(cpd: Any, member: Any, ours: Sequence[Label]) -> list[int]:
     theirs = list(cpd.state_names[member])
     if set(theirs) != set(ours):
         raise StructureError(
-            f"The table of {shown(cpd.variable)} gives {shown(member)} the states {listed(theirs)}, "
+            f"The table of {shown(cpd.variable)} gives {shown(member)} the states "
+            f"{listed(theirs)}, "
             f"but its own table gives it {listed(ours)}."
         )
     return [theirs.index(state) for state in ours]

@@ -29,10 +29,10 @@ __all__ = ["BayesianNetworkClassifier"]
 class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Predicts the node `target` of a Bayesian network from the others. X and y may have gaps.
 
-    With no `structure` it is naive Bayes. A frame's columns are matched by name; an array's are
-    the structure's other nodes, in order. `method`, `prior` and `missing` are those of `fit`.
-    With `handle_unknown="ignore"`, a label that the model lacks is, in prediction, a gap and a
-    warning instead of an error. `continuous` names the features that are Gaussian, or is "floats" for every
+    With no `structure` it is naive Bayes. A frame's columns are matched by name; an array's are the
+    structure's other nodes, in order. `method`, `prior` and `missing` are those of `fit`. With
+    `handle_unknown="ignore"`, a label that the model lacks is, in prediction, a gap and a warning
+    instead of an error. `continuous` names the features that are Gaussian, or is "floats" for every
     column of floats. `model_` is the `FittedNetwork`.
     """
 
@@ -78,9 +78,9 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         check_is_fitted(self)
         cases = self._features(X, reset=False)
         unknown = "gap" if self.handle_unknown == "ignore" else "error"
-        return predict_proba(self.model_, cases, self.target, unknown=unknown).to_numpy()[
+        return predict_proba(self.model_, cases, self.target, unknown=unknown).to_numpy()[  # type: ignore[no-any-return]
             :, self._class_states
-        ]  # type: ignore[no-any-return]
+        ]
 
     def predict(self, X: Any) -> Any:
         probabilities = self.predict_proba(X)
@@ -102,7 +102,8 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         )
         if self.structure is None and self.target in features:
             warn(
-                f"X has a column {shown(self.target)}, which is the target's name, so it is ignored. If it is a feature, give another target."
+                f"X has a column {shown(self.target)}, which is the target's name, so it is "
+                "ignored. If it is a feature, give another target."
             )
         if numbers := self._numbers(cases.iloc[:, :-1]):
             structure = Structure(structure, kinds=dict.fromkeys(numbers, Gaussian()))

@@ -23,12 +23,13 @@ def _row_checks(joint: Joint, v: int, counts: Floats, sizes: Floats) -> Iterator
     from scipy.special import chdtrc, xlogy
 
     graph, table = joint.graph, joint.assembly.table(joint.theta, v).reshape(counts.shape)
-    for row in counts.any(axis=1).nonzero()[0]:
+    for row in np.flatnonzero(counts.any(axis=1)).tolist():
         n, p = counts[row].sum(), table[row]
         deviance = max(
             2 * float((xlogy(counts[row], counts[row] / n) - xlogy(counts[row], p)).sum()), 0
         )
-        # The row's own doubt widens the scatter of new cases around it, as in a Dirichlet-multinomial.
+        # The row's own doubt widens the scatter of new cases around it, as in a Dirichlet-
+        # multinomial.
         p_value = chdtrc(
             max(np.count_nonzero(p) - 1, 1), deviance / (1 + (n - 1) / (sizes[row] + 1))
         )
@@ -58,7 +59,7 @@ def check_tables(model: Network, data: Any, *, weights: Any = None) -> pd.DataFr
         v
         for v, parents in enumerate(graph.parents)
         if graph.continuous.isdisjoint([*parents, v])
-        and 0 < joint.assembly.free_parameters(v)
+        and joint.assembly.free_parameters(v) > 0
         and math.prod(graph.shape([*parents, v])) <= settings.table_cells
     ]
     for rows, _ in scored_blocks(graph, data, "error", weights=weights):

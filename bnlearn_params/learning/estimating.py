@@ -27,7 +27,8 @@ from bnlearn_params.nodes.table.priors import PseudoCounts
 
 
 class Basis(NamedTuple):
-    """What a fit builds on: parameters to keep for the fixed nodes, and for an update the old fit."""
+    """What a fit builds on: parameters to keep for the fixed nodes, and for an update the old
+    fit."""
 
     given: Floats | None = None
     old: Fit | None = None
@@ -118,7 +119,8 @@ def _fit(
     notes = estimators.notes(statistics, theta)
     if reading.barred:
         notes += (
-            f"{reading.barred:,} of the rows contradict a constraint's zero; the first is {reading.first_barred}.",
+            f"{reading.barred:,} of the rows contradict a constraint's zero; the first is "
+            f"{reading.first_barred}.",
         )
         warn(f"{notes[-1]} They count only for the families that they observe in full.")
     return Fit(

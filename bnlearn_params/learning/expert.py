@@ -55,7 +55,8 @@ class Expert(TablePrior):
         return np.concatenate(arrays, axis=None)
 
     def empty_rows(self, layout: TableLayout) -> Floats:
-        """A row that the expert holds impossible has α = 0, and still keeps the expert's numbers."""
+        """A row that the expert holds impossible has α = 0, and still keeps the expert's
+        numbers."""
         joint = joint_of(self.network)
         return self._aligned(layout, partial(joint.assembly.table, joint.theta))
 

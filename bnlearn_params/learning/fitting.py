@@ -141,7 +141,8 @@ def update(
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
     if recipe.fixed and isinstance(recipe.prior, Expert) and recipe.prior.ess == 0:
         warn(
-            f"The model has no experience for {listed(graph.nodes[v] for v in recipe.fixed)}, so those tables stay fixed."
+            f"The model has no experience for {listed(graph.nodes[v] for v in recipe.fixed)}, so "
+            "those tables stay fixed."
         )
     basis = Basis(
         old.joint.theta, replace(old, tally=old.tally * decay, available=old.available * decay)
@@ -177,7 +178,8 @@ def log_marginal_likelihood(
         if isinstance(given.get(v), Hierarchical | None)
     ]:
         warn(
-            f"The prior of {listed(learned, 4)} is Hierarchical or a default, which is learned from "
+            f"The prior of {listed(learned, 4)} is Hierarchical or a default, which is learned "
+            "from "
             "these same data, so this score flatters them. Use BDeu, and NormalGamma."
         )
     estimators, terms = Estimators(assembly, recipe, tally.statistics), []

@@ -171,11 +171,13 @@ def _warn_if_chains_disagree(result: PosteriorDraws, loose: list[Label]) -> None
     r_hat = result.diagnostics["r_hat"].sort_values(ascending=False)
     if r_hat.iloc[0] > _WORST_R_HAT:
         swaps = (
-            f" Chains may also label the hidden {listed(loose)} differently, which spoils the draws' "
+            f" Chains may also label the hidden {listed(loose)} differently, which spoils the "
+            "draws' "
             "mean and queries about that node, but no other queries. Give a start."
         )
         warn(
             f"The chains disagree: R-hat is up to {r_hat.iloc[0]:.2f}, and over {_WORST_R_HAT} for "
-            f"{listed(r_hat.index[r_hat > _WORST_R_HAT], 6)}. Take more draws.{swaps * bool(loose)}",
+            f"{listed(r_hat.index[r_hat > _WORST_R_HAT], 6)}. Take more "
+            f"draws.{swaps * bool(loose)}",
             ConvergenceWarning,
         )

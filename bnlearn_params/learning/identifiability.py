@@ -93,8 +93,10 @@ def warn_if_unidentified(fit: Fit) -> None:
     # The origin and the unit of a hidden number are a matter of convention.
     if known < free - 2 * len(graph.continuous.intersection(hidden, learned)):
         warn(
-            f"The data cannot identify the parameters around the hidden {listed(graph.nodes[v] for v in recipe.hidden)}: "
-            f"there are {free:,}, and no amount of data determines more than {known:,}. Answers about "
+            "The data cannot identify the parameters around the hidden "
+            f"{listed(graph.nodes[v] for v in recipe.hidden)}: "
+            f"there are {free:,}, and no amount of data determines more than {known:,}. Answers "
+            "about "
             "hidden nodes then rest on the prior and on EM's start. Give them fewer states or more "
             "observed children, or fix a table."
         )

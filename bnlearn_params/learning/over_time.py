@@ -1,4 +1,5 @@
-"""The one pass over sequences. Complete ones are plain counting, once each row has its last beside it."""
+"""The one pass over sequences. Complete ones are plain counting, once each row has its last beside
+it."""
 
 from dataclasses import replace
 from typing import cast
@@ -57,7 +58,7 @@ class SequenceReader(Reader):
         assembly = assembly_of(self.graph)
         solver = sequence_solver(assembly, rows)
         totals = np.add.reduceat(solver.log_likelihoods(assembly.values(theta)), solver.firsts)
-        return ((totals == -np.inf).repeat(solver.lengths) & (rows.row_weights() > 0)).nonzero()[0]
+        return ((totals == -np.inf).repeat(solver.lengths) & (rows.row_weights() > 0)).nonzero()[0]  # type: ignore[no-any-return]
 
     def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
         assembly, is_real = assembly_of(self.graph), cast(Ints, rows.places) >= 0

@@ -27,8 +27,8 @@ class ImpossibleRowError(DataError, ImpossibleEvidenceError):
 
 @dataclass(frozen=True)
 class Reading:
-    """`tally` has the statistics of every complete family. `settled` leaves out the rows that
-    need inference, whose weight is `part_weight`. `barred` rows are impossible under a constraint."""
+    """`tally` has the statistics of every complete family. `settled` leaves out the rows that need
+    inference, whose weight is `part_weight`. `barred` rows are impossible under a constraint."""
 
     tally: Tally
     settled: Statistics
@@ -117,7 +117,7 @@ class Reader:
         assembly = assembly_of(self.graph)
         factors = assembly.factors_but(rows.set_by_hand)
         log_p, _ = log_likelihoods(assembly.factors, assembly.values(theta), rows, factors)
-        return ((log_p == -np.inf) & (rows.row_weights() > 0)).nonzero()[0]
+        return ((log_p == -np.inf) & (rows.row_weights() > 0)).nonzero()[0]  # type: ignore[no-any-return]
 
     def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
         assembly = assembly_of(self.graph)

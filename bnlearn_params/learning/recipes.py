@@ -21,7 +21,8 @@ from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
 def _checked_prior(prior: object) -> Prior:
     if not isinstance(prior, Prior) or type(prior) is Prior:
         raise BayesNetError(
-            "prior must be one of bnlearn_params.priors: Hierarchical(), BDeu(ess), Symmetric(alpha), "
+            "prior must be one of bnlearn_params.priors: Hierarchical(), BDeu(ess), "
+            "Symmetric(alpha), "
             "PseudoCounts(tables), Expert(network, ess) or NormalGamma(...); or {node: prior}; "
             f"not {shown(prior)}."
         )
@@ -53,7 +54,8 @@ def read_recipe(
     graph = graph_of(source)
     if isinstance(fixed, Mapping):
         warn(
-            "fixed keeps whole tables, and the rows given with it are ignored. To fix single rows, use constraints.Between."
+            "fixed keeps whole tables, and the rows given with it are ignored. To fix single "
+            "rows, use constraints.Between."
         )
     unobserved, kept = (
         tuple(sorted(set(graph.positions(x)))) if x != () else ()

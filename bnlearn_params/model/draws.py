@@ -64,7 +64,8 @@ class PosteriorDraws:
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """Per node, its parameters' largest `r_hat` and smallest bulk effective sample size `ess`."""
+        """Per node, its parameters' largest `r_hat` and smallest bulk effective sample size
+        `ess`."""
         return self._diagnostics.copy()
 
     @cached_property

@@ -21,7 +21,8 @@ from bnlearn_params.nodes.views import Posterior
 class Fit:
     """A fitted network as the package sees it.
 
-    `available` holds the statistics of complete families, and `stored` each estimator's own numbers.
+    `available` holds the statistics of complete families, and `stored` each estimator's own
+    numbers.
     """
 
     joint: Joint

@@ -204,7 +204,8 @@ class LocalModel(ABC):
         return counts
 
     def expect(self, counts: Floats, summary: Any, theta: Floats) -> Any:
-        """Return statistics from its factors' expected counts and its density's, which may be None."""
+        """Return statistics from its factors' expected counts and its density's, which may be
+        None."""
         return counts
 
     def complete(
@@ -311,6 +312,7 @@ def finite_array(graph: Graph, v: int, value: Any, shape: tuple[int, ...], what:
     array = as_floats(value, f"The {what} of {graph.name(v)}")
     if (array.ndim and array.shape != shape) or not np.isfinite(array).all():
         raise StructureError(
-            f"The {what} of {graph.name(v)} must be finite numbers of shape {shape}, not {shown(value)}."
+            f"The {what} of {graph.name(v)} must be finite numbers of shape {shape}, not "
+            f"{shown(value)}."
         )
     return np.broadcast_to(array, shape)

@@ -70,7 +70,8 @@ def _label_rows(ax: Any, labels: list[str], title: str, level: float) -> None:
 def intervals(
     model: FittedNetwork | PosteriorDraws, node: Label, *, level: float = 0.95, ax: Any = None
 ) -> Any:
-    """Plot each of a node's parameters with its posterior interval. Rows with no data are hollow."""
+    """Plot each of a node's parameters with its posterior interval. Rows with no data are
+    hollow."""
     graph, assembly = _source(model)
     v = graph.position(node)
     if assembly.part(v).stop - assembly.part(v).start > _MOST_CELLS:

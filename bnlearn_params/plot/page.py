@@ -100,7 +100,10 @@ def _link(graph: Graph, v: int) -> str:
 def _graph(model: FittedNetwork) -> str:
     with suppress(TooLargeError):
         if len(model.nodes) <= _MOST_DRAWN_NODES:
-            return f'<input type="checkbox" id="zoom"> <label for="zoom">Full size</label>{_svg(network, model)}'
+            return (
+                '<input type="checkbox" id="zoom"> <label for="zoom">Full '
+                f"size</label>{_svg(network, model)}"
+            )
     return "<p>This network is too large to draw with its marginals.</p>"
 
 
@@ -244,7 +247,10 @@ def _nodes(model: FittedNetwork) -> Iterator[str]:
         )
         opening = " open" * (own is None or len(own) <= _MOST_OPEN_ROWS)
         heading = f"<h3>{markup.text(graph.nodes[v])}</h3> <small>{'; '.join(facts)}</small>"
-        yield f'<details id="node-{v}"{opening}><summary>{heading}</summary>{_wide(_parameters(model, v, own))}</details>'
+        yield (
+            f'<details id="node-{v}"{opening}><summary>'
+            f"{heading}</summary>{_wide(_parameters(model, v, own))}</details>"
+        )
 
 
 def write_report(
@@ -262,10 +268,14 @@ def write_report(
     sections = {} if data is None else {"Held-out data": _held_out(model, data, target)}
     sections |= {"The fit": _gaps(model), "Nodes": "\n".join(_nodes(model))}
     links = " ".join(f'<a href="#part-{k}">{title}</a>' for k, title in enumerate(sections))
-    summary = f'<div class="beside"><div>{_facts(model)}{_least_support(fit)}</div><div id="graph">{_graph(model)}</div></div>'
+    summary = (
+        f'<div class="beside"><div>{_facts(model)}{_least_support(fit)}</div><div '
+        f'id="graph">{_graph(model)}</div></div>'
+    )
     parts = [
         _HEAD,
-        f"<nav>{markup.text(summary_of(model).partition(';')[0].partition(': ')[2])}. &nbsp; {links}</nav>",
+        f"<nav>{markup.text(summary_of(model).partition(';')[0].partition(': ')[2])}. &nbsp; "
+        f"{links}</nav>",
         summary,
     ]
     parts += [

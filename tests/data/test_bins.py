@@ -94,7 +94,7 @@ def test_intervals_from_pandas_take_numbers_and_a_number_outside_them_is_unknown
     model = bp.fit(
         "[x][y|x]", {"x": pd.cut([1, 7, 12], [0, 5, 10, 20]), "y": [0, 1, 1]}, method="mle"
     )
-    with pytest.raises(bp.DataError, match="row 1.*25"):
+    with pytest.raises(bp.DataError, match=r"row 1.*25"):
         bp.predict(model, {"x": [3, 25]}, "y")
     with pytest.warns(bp.BayesNetWarning, match="2 in column 'x'") as heard:
         got = bp.predict_proba(model, {"x": [3, 25, "new", 10]}, "y", unknown="gap")

@@ -12,16 +12,22 @@ GRAPH = bp.Structure(
     "[sky][lawn|sky]", states={"sky": ["sun", "light rain"], "lawn": ["dry", "wet"]}
 )
 COUNTS = [[2, 0], [1, 1]]
-ARFF = "% garden\n@RELATION g\n@attribute sky {sun, 'light rain'}\n@attribute 'lawn' {dry,wet}\n@data\n"
+ARFF = (
+    "% garden\n@RELATION g\n@attribute sky {sun, 'light rain'}\n@attribute 'lawn' {dry,wet}\n"
+    "@data\n"
+)
 TABLES = {
     "spaced.txt": 'sky lawn\nsun dry\nsun dry\n"light rain" dry\n"light rain" wet\n',
-    "aligned.txt": '         sky  lawn\n         sun   dry\n         sun   dry\n"light rain"   dry\n"light rain"   wet\n',
-    "r.txt": '"sky" "lawn"\n"1" "sun" "dry"\n"2" "sun" "dry"\n"3" "light rain" "dry"\n"4" "light rain" "wet"\n',
+    "aligned.txt": "         sky  lawn\n         sun   dry\n         sun   dry\n"
+    '"light rain"   dry\n"light rain"   wet\n',
+    "r.txt": '"sky" "lawn"\n"1" "sun" "dry"\n"2" "sun" "dry"\n'
+    '"3" "light rain" "dry"\n"4" "light rain" "wet"\n',
     "tabs.txt": "sky\tlawn\nsun\t\tdry\nsun\t\tdry\nlight rain\tdry\nlight rain\twet\n",
     "padded.csv": 'lawn, sky\ndry, "sun"\ndry, sun\ndry, "light rain"\nwet, "light rain"\n',
     "dense.arff": ARFF + "sun,dry,{2}\n'light rain',dry % noted\n\"light rain\",wet\nsun,?\n",
     "sparse.arff": ARFF + "{}\n{1 dry}\n{0 'light rain'}\n{0 'light rain', 1 wet}\n",
-    "netica.cas": "// ~->[CASE-1]->~\n IDnum NumCases sky lawn\n1 2 sun dry // twice\n/* two\nlines */\n2 1 #1 dry\n3 1 #1 {wet}\n4 5 * ?\n",
+    "netica.cas": "// ~->[CASE-1]->~\n IDnum NumCases sky lawn\n1 2 sun dry // twice\n"
+    "/* two\nlines */\n2 1 #1 dry\n3 1 #1 {wet}\n4 5 * ?\n",
     "hugin.dat": '# sky, lawn\n2, sun, dry\n1, "light rain", #0\n1, #1, wet\n3, N/A, wet\n',
 }
 
@@ -63,7 +69,10 @@ def test_a_file_with_no_header_takes_columns(write):
 )
 @pytest.mark.filterwarnings("ignore::bnlearn_params.ConvergenceWarning")
 def test_neticas_uncertain_findings_are_likelihoods(write, cell, likelihood):
-    text = "bnet n { node x { kind = NATURE; discrete = FALSE; states = (low, mid, high); levels = (0, 10, 20, 30); parents = (); probs = (.2, .3, .5); }; };"
+    text = (
+        "bnet n { node x { kind = NATURE; discrete = FALSE; states = (low, mid, high); levels = "
+        "(0, 10, 20, 30); parents = (); probs = (.2, .3, .5); }; };"
+    )
     network, path = bp.load(write("a.dne", text)), write("a.cas", f"IDnum x\n1 {cell}\n")
     joint = np.multiply(likelihood, [0.2, 0.3, 0.5])
     assert bp.log_likelihood(network, path) == pytest.approx([np.log(joint.sum())])

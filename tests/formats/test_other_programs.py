@@ -50,7 +50,10 @@ def test_a_netica_node_with_no_table_points_to_load_structure(write):
 
 
 def test_hugins_intervals_take_numbers_and_a_blank_label_hides_no_gap(write):
-    text = 'class c { node x { subtype = interval; states = ("" "high"); state_values = (0 5 10); } potential (x) { data = (.5 .5); } }'
+    text = (
+        'class c { node x { subtype = interval; states = ("" "high"); state_values = (0 5 10); } '
+        "potential (x) { data = (.5 .5); } }"
+    )
     network = bp.load(write("a.oobn", text))
     model = bp.fit(network, write("a.csv", "id,x\n1,5\n2,\n3,10\n4,0\n"), missing="available")
     assert (model.states("x"), model.counts["x"].tolist()) == (("0 - 5", "high"), [1, 2])
@@ -71,8 +74,8 @@ def test_expressions_and_nodes_that_are_left_out_draw_a_word(write):
         graph = bp.load_structure(
             write(
                 "a.net",
-                samples.NET
-                + 'decision act { states = ("a"); } utility gain { } potential (gain | act lawn) { }',
+                samples.NET + 'decision act { states = ("a"); } utility gain { } '
+                "potential (gain | act lawn) { }",
             )
         )
     assert graph == GARDEN.structure

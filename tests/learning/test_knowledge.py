@@ -55,7 +55,8 @@ def test_a_row_that_was_set_counts_for_every_table_but_that_nodes(asia, engine):
 def test_latent_classes_that_data_cannot_identify_draw_a_warning(
     children, classes, is_identified, recwarn
 ):
-    # Three classes over four binary items are Goodman's (1974) case: 14 parameters, 15 cells, rank 13.
+    # Three classes over four binary items are Goodman's (1974) case: 14 parameters, 15 cells, rank
+    # 13.
     data = pd.DataFrame(np.random.default_rng(0).integers(children, size=(80, len(children))))
     graph = bp.Structure([("h", v) for v in data], states={"h": range(classes)})
     bp.fit(graph, data, hidden=["h"], em=bp.EMOptions(restarts=1, tol=1e-4))

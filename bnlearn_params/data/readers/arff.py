@@ -119,7 +119,8 @@ def _with_declared(column: Column, states: list[str], block: RawBlock, name: str
     for at, label in enumerate(column.labels):
         if label.strip() not in codes and not is_gap(label, block.style.extra_gaps):
             raise DataError(
-                f"In {block.origin.where(int((column.codes == at).argmax()))}, column {shown(name)} "
+                f"In {block.origin.where(int((column.codes == at).argmax()))}, column "
+                f"{shown(name)} "
                 f"holds {shown(label)}, which the header does not list: {listed(states)}."
             )
     lookup = [codes.get(label.strip(), GAP) for label in column.labels]

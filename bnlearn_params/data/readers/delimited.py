@@ -131,7 +131,8 @@ def _find_header(head: str, file: DataFile, request: Request) -> _Opening:
 
 
 def _fitted_names(opening: _Opening, is_quoted: bool) -> list[Any]:
-    """Allow for a separator that ends every row, for R's row names, and for a # that marks a comment."""
+    """Allow for a separator that ends every row, for R's row names, and for a # that marks a
+    comment."""
     names, rows = opening.names, opening.rows
     widths = {len(cells) - len(names) for cells in rows}
     if widths == {-1} and names[0] == "#":

@@ -180,7 +180,8 @@ def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[An
         raise _RowError(
             row.number - len(skipped),
             f"has {row.actual_columns} cells where the header has {row.expected_columns} columns: "
-            f"{shown(row.text if text.dialect.quotes else row.text.split(sep))}. The file is ragged "
+            f"{shown(row.text if text.dialect.quotes else row.text.split(sep))}. The file is "
+            "ragged "
             f"or truncated, or a cell that holds {mark} needs quotes.",
         ) from None
     return [one_array(column) for column in table.columns]

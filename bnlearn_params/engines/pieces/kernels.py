@@ -30,7 +30,7 @@ class Sources(NamedTuple):
 
 class Scratch(NamedTuple):
     work: Floats
-    index: NDArray[np.uint64]
+    places: NDArray[np.uint64]
     states: Ints
 
 
@@ -60,10 +60,10 @@ def _fill(plan: Ints, clique: int, piece: Ints, given: Sources, scratch: Scratch
     for _ in range(plan[clique + f.INPUTS]):
         source = given.cells if plan[at] == f.FROM_CELLS else given.extras
         source = work if plan[at] == f.FROM_MESSAGE else source
-        _index(plan, clique, at, piece, scratch.index)
+        _index(plan, clique, at, piece, scratch.places)
         stride, out = np.uint64(plan[at + 2]), np.uint64(0)
         for row in range(rows):
-            place = scratch.index[row]
+            place = scratch.places[row]
             for _ in range(card):
                 a, b = table[out], source[place]
                 table[out] = a + b if given.in_logs else a * b
@@ -128,17 +128,17 @@ def _spread(
     at = clique + f.FIELDS + 2 * plan[clique + f.AXES]
     for _ in range(plan[clique + f.INPUTS]):
         sums = counts if plan[at] == f.FROM_CELLS else shares
-        _index(plan, clique, at, piece, scratch.index)
+        _index(plan, clique, at, piece, scratch.places)
         stride, out = np.uint64(plan[at + 2]), np.uint64(0)
         if plan[at] == f.FROM_MESSAGE:
             sums = work
             for cell in range(
-                scratch.index[0],
-                scratch.index[rows - 1] + stride * np.uint64(card - 1) + np.uint64(1),
+                scratch.places[0],
+                scratch.places[rows - 1] + stride * np.uint64(card - 1) + np.uint64(1),
             ):
                 work[cell] = 0.0
         for row in range(rows):
-            place = scratch.index[row]
+            place = scratch.places[row]
             for _ in range(card):
                 sums[place] += table[out]
                 out, place = out + np.uint64(1), place + stride

@@ -152,14 +152,14 @@ def _write_plan(shape: Ints, ranks: Ints, buckets: Ints, plans: Plans, number: i
         _file(shape, plan, buckets, ranks, shape[1] + rank)
         work, cells, at = work + size * (plan[at + INPUTS] + 1), cells + size + 2 * rows, end
     plans.work[number], plans.cells[number], plans.rows[number] = work, cells, most
-    return at  # type: ignore[no-any-return]
+    return at
 
 
 @PIECES.kernel
 def plan_shapes(shapes: Lists, space: Space, buckets: Ints, plans: Plans) -> None:
     """Plan every shape, trying more orders for those whose work makes that worth while."""
     ranks = space.nodes[len(space.nodes) - 1]
-    for number in range(shapes.count[0]):
+    for number in range(shapes.used[0]):
         shape = shapes.items[shapes.start[number] : shapes.start[number + 1]]
         best, least, length, tried = 0, _HOPELESS, 0, 0
         plans.work[number] = plans.cells[number] = plans.rows[number] = _HOPELESS

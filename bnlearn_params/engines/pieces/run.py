@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import GAP, Codes, Flags, Floats, Ints, logarithm, ranges, starts_of
+from bnlearn_params.arrays import (
+    GAP,
+    Codes,
+    Flags,
+    Floats,
+    Ints,
+    logarithm,
+    ranges,
+    starts_of,
+    summed_by,
+)
 from bnlearn_params.engines.chance import uniforms
 from bnlearn_params.engines.factor_graph import MOST_AXES, FactorGraph
 from bnlearn_params.engines.order_kernels import new_space
@@ -51,8 +61,8 @@ def _touching(graph: FactorGraph) -> tuple[Ints, Ints]:
 
 
 def _trimmed(lists: Lists) -> Lists:
-    start = lists.start[: lists.count[0] + 1].copy()
-    return Lists(start, lists.items[: start[-1]].copy(), np.empty(0, np.int64), lists.count)
+    start = lists.start[: lists.used[0] + 1].copy()
+    return Lists(start, lists.items[: start[-1]].copy(), np.empty(0, np.int64), lists.used)
 
 
 class Pieces:
@@ -165,14 +175,14 @@ class Pieces:
             )
 
     def _per_row(self, log_p: Floats) -> Floats:
-        return np.bincount(self.rows, log_p[self.numbers], self.row_count).astype(np.float64)
+        return summed_by(self.rows, log_p[self.numbers], self.row_count)
 
     def solve(self, cells: Floats, extra_logs: Floats, weights: Floats | None) -> Solved:
         """Sum the pieces out. With the rows' `weights`, also spread those over the cells."""
         log_p, shares = np.zeros(len(self.work)), np.zeros(len(extra_logs))
-        size, merged = 0, np.empty(0)
+        size, merged = 0, cells[:0]
         if weights is not None and len(log_p):
-            size, merged = len(cells), np.bincount(self.numbers, weights[self.rows], len(log_p))
+            size, merged = len(cells), summed_by(self.numbers, weights[self.rows], len(log_p))
         counts, errors = np.zeros(len(cells)), None
 
         def task(given: kernels.Sources, chosen: Ints) -> Floats:

@@ -92,7 +92,7 @@ class PieceSolver(Solver):
         for patch in self.patches:
             needed[patch.members, np.repeat(patch.rows, patch.widths)] = True
         order = self.graph.scopes.order
-        has_gaps = ~needed.all(axis=1)
+        has_gaps = (~needed).sum(1) > 0
         for v in order[self.task.factors[order]][::-1].tolist():
             for u in self.graph.family_of[v][:-1]:
                 if has_gaps[u]:
@@ -108,7 +108,7 @@ class PieceSolver(Solver):
                 yield Direct(self.graph, d, self.rows, codes, chosen.nonzero()[0])
 
     def _is_complete(self, density: Density) -> Flags:
-        return (self.rows.codes(np.array(density.discrete + density.reals)) >= 0).all(axis=0)  # type: ignore[no-any-return]
+        return self.rows.codes(np.array(density.discrete + density.reals)).min(axis=0) >= 0  # type: ignore[no-any-return]
 
     def _extras(self) -> Extras:
         """Lay the patches' tables end to end, and list them by row."""
@@ -185,7 +185,7 @@ class PieceSolver(Solver):
         """Return the counts of the factors that are fully observed in a row."""
         codes = np.maximum(self.codes.T, GAP, order="C")
         counts, _ = count_complete(self.graph, Rows(codes, weights=weights))
-        return counts * self.graph.per_cell(self.task.factors)
+        return counts * self.graph.per_cell(self.task.factors)  # type: ignore[no-any-return]
 
     def expectation(self, values: Values, weights: Floats) -> Expectation:
         given, (log_p, counts, shares, _) = self._solve(values, weights)

@@ -33,12 +33,12 @@ class Extras(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Distinct lists end to end, with a hash table of their numbers. `count[0]` is how many."""
+    """Distinct lists end to end, with a hash table of their numbers. `used[0]` is how many."""
 
     start: Ints
     items: Ints
     slots: Ints
-    count: Ints
+    used: Ints
 
 
 def new_lists(most: int, items: int) -> Lists:
@@ -71,8 +71,8 @@ _STAMP, _FACTOR_STAMP, _LOCAL, _QUEUE, _EXTRA_STAMP, _EXTRA_HEAD = range(MARK_RO
 @subkernel
 def _number(lists: Lists, end: int) -> int:
     """Return the number of the list that was just written after the others, up to `end`."""
-    start, items, slots, count = lists
-    first, key = start[count[0]], 0
+    start, items, slots, used = lists
+    first, key = start[used[0]], 0
     for at in range(first, end):
         key = ((key ^ (key >> 17)) * 1000003 + items[at]) & 0xFFFFFFFFFF
     slot = (key ^ (key >> 20)) & (len(slots) - 1)
@@ -84,9 +84,9 @@ def _number(lists: Lists, end: int) -> int:
             if at == end:
                 return slots[slot] - 1  # type: ignore[no-any-return]
         slot = (slot + 1) & (len(slots) - 1)
-    count[0] += 1
-    start[count[0]], slots[slot] = end, count[0]
-    return count[0] - 1  # type: ignore[no-any-return]
+    used[0] += 1
+    start[used[0]], slots[slot] = end, used[0]
+    return used[0] - 1  # type: ignore[no-any-return]
 
 
 @subkernel
@@ -122,7 +122,7 @@ def _grow(
 ) -> int:
     """Grow the piece whose first variable is queued, and return its number, or −1 to drop it."""
     marks, shape, piece = search.marks, shapes.items, pieces.items
-    head, first = shapes.start[shapes.count[0]], pieces.start[pieces.count[0]]
+    head, first = shapes.start[shapes.used[0]], pieces.start[pieces.used[0]]
     at, factors, size, done, matters = head + 2, 0, 1, 0, False
     while done < size:
         v = marks[_QUEUE, done]

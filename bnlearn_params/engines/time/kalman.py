@@ -102,7 +102,8 @@ def _log_integral(forms: Floats) -> Floats:
 
 
 class Kalman:
-    """`nodes` has the lagged ones first. `points` has the axes (step, real of a form), with NaN gaps."""
+    """`nodes` has the lagged ones first. `points` has the axes (step, real of a form), with NaN
+    gaps."""
 
     def __init__(self, slices: TwoSlices, rows: Rows, nodes: list[int]) -> None:
         self.slices, self.rows, self.nodes, self.is_first = (
@@ -221,7 +222,8 @@ class Kalman:
         return logs + _log_integral(self._with(forms, earlier)) - _log_integral(earlier)
 
     def smoothed(self, values: Values, noise: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """Return each step's mean and covariance. With standard normal `noise`, the mean is a draw."""
+        """Return each step's mean and covariance. With standard normal `noise`, the mean is a
+        draw."""
         forms, is_gap = self._forms(values, self.points, noise)[0], np.isnan(self.points)
         mean, covariance = _normal(
             self._with(forms, self._received(forms, True), self._received(forms, False))
@@ -259,7 +261,8 @@ class Kalman:
         return Expectation(np.zeros(graph.size), summaries, total)
 
     def predicted(self, values: Values, v: int, ahead: int | None) -> Mixtures:
-        """Return node v's distribution at, or `ahead` of, each step, without its own value there."""
+        """Return node v's distribution at, or `ahead` of, each step, without its own value
+        there."""
         k, forms = self.column[v], self._forms(values, self.points)[0]
         earlier, blind = self._received(forms, True), self.points.copy()
         blind[:, k] = np.nan

@@ -119,7 +119,7 @@ class Chains:
 
     def message(self, messages: Floats, links: Ints, states: Ints) -> Floats:
         """Return entries of the messages after some links. After link −1 there is certainty."""
-        return messages[self.layout.places[links + 1] * WIDTH + states]
+        return messages[self.layout.places[links + 1] * WIDTH + states]  # type: ignore[no-any-return]
 
     def path(self, logs: Floats, chances: Floats) -> Ints:
         """Return each link's cell on a random path, or with no `chances` on the likeliest one."""
@@ -173,7 +173,8 @@ def _pass_uncompiled(
 def _pick(
     logs: Floats, scores: Floats, count: int, stride: int, chance: float
 ) -> tuple[int, float]:
-    """Pick among scores[i] + logs[i · stride]: the best if chance < 0. Return it, and their max or sum."""
+    """Pick among scores[i] + logs[i · stride]: the best if chance < 0. Return it, and their max or
+    sum."""
     best, top, total = 0, -math.inf, 0.0
     for i in range(count):
         if scores[i] + logs[i * stride] > top:

@@ -1,4 +1,5 @@
-"""The engine for sequences: a matrix for each link from one planned step, and messages along them."""
+"""The engine for sequences: a matrix for each link from one planned step, and messages along
+them."""
 
 import functools
 import operator
@@ -10,7 +11,17 @@ from typing import cast
 
 import numpy as np
 
-from bnlearn_params.arrays import GAP, Codes, Flags, Floats, logarithm, ranges, spans, starts_of
+from bnlearn_params.arrays import (
+    GAP,
+    Codes,
+    Flags,
+    Floats,
+    logarithm,
+    ranges,
+    spans,
+    starts_of,
+    summed_by,
+)
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.chance import generator, stream_seed
 from bnlearn_params.engines.choosing import halving
@@ -53,7 +64,7 @@ class SequenceSolver:
         )
         for group, offset in zip(self.groups, self.offsets, strict=False):
             numbers[group.members] = offset + group.rows
-        heights, widths = (np.concatenate([group[k] for group in self.groups]) for k in (-2, -1))  # type: ignore[arg-type]
+        heights, widths = (np.concatenate([group[k] for group in self.groups]) for k in (-2, -1))
         self.chains = Chains(
             heights, widths, numbers, np.append(starts.searchsorted(self.firsts), len(starts))
         )
@@ -92,15 +103,16 @@ class SequenceSolver:
         return logs[self.chains.layout.numbers] + logarithm(np.fmax(messages.p, 0)), cells, messages
 
     def observed_counts(self, weights: Floats) -> Floats:
-        merged = np.bincount(self.chains.layout.numbers, self._per_link(weights))
-        parts = zip(self.groups, np.split(merged, self.offsets[1:-1]), strict=True)  # type: ignore[call-overload]
+        merged = summed_by(self.chains.layout.numbers, self._per_link(weights))
+        parts = zip(self.groups, np.split(merged, self.offsets[1:-1]), strict=True)
         return reduce(
             operator.add,
             (group.stage.tied(group.solver.observed_counts(own)) for group, own in parts),
-        )  # type: ignore[no-any-return]
+        )
 
     def expectation(self, values: Values, weights: Floats) -> Expectation:
-        """The slope of a matrix's cells is evidence about its link's ends, under which it is solved again."""
+        """The slope of a matrix's cells is evidence about its link's ends, under which it is solved
+        again."""
         logs, cells, messages = self._messages(values, weights)
         total = Expectation(
             np.zeros(self.slices.graph.size),
@@ -172,7 +184,8 @@ class SequenceSolver:
         return total
 
     def _best_logs(self, group: Group, values: Values) -> Floats:
-        """Return, for each cell of a group's matrices, log P of the best completion with those ends."""
+        """Return, for each cell of a group's matrices, log P of the best completion with those
+        ends."""
         solver, ends = group.solver, group.stage.ends(True)
         others = (solver.codes == GAP) & solver.task.factors
         others[:, ends] = False
@@ -232,7 +245,8 @@ class SequenceSolver:
         return Windows(starts, np.arange(len(starts)) - starts + 1, is_open=True)
 
     def log_likelihoods(self, values: Values) -> Floats:
-        """Return log P(step | the earlier ones); −inf from a sequence's first impossible step on."""
+        """Return log P(step | the earlier ones); −inf from a sequence's first impossible step
+        on."""
         logs, _, messages = self._messages(values, np.ones(len(self.firsts)))
         if len(logs) < len(self.rows):
             windows, logs = self._prefixes(), np.empty(len(self.rows))

@@ -54,8 +54,8 @@ class Windows(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Windows of one stage. Window `members[k]` is the solver's row `rows[k]`, a matrix of the given
-    `heights` and `widths`."""
+    """Windows of one stage. Window `members[k]` is the solver's row `rows[k]`, a matrix of the
+    given `heights` and `widths`."""
 
     stage: Stage
     solver: PieceSolver

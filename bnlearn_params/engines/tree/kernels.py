@@ -107,7 +107,7 @@ def posteriors(
     root = steps[len(steps) - 1, f.OUT]
     for first in range(start, stop, lanes.width(work)):
         _load(work, program, given, first, start, stop)
-        _run(work, steps, program.index, _SUM)
+        _run(work, steps, program.offsets, _SUM)
         for lane in range(lanes.width(work)):
             if first + lane == stop:
                 break

@@ -176,7 +176,7 @@ def _written(
 
     most = int(best.work + 2 * best.tensor_count) * (3 if gradients else 1)
     draft, used, back_count = write(most if most <= _UNMEASURED_INDEX_ROWS else write(0)[1])
-    program = Program(leaves, slices, steps, back_steps[:back_count], draft.index[:used].copy())
+    program = Program(leaves, slices, steps, back_steps[:back_count], draft.offsets[:used].copy())
     outputs = steps.item(-1, plan_format.OUTER) * steps.item(-1, plan_format.INNER)
     columns, cells = (column_of >= 0).nonzero()[0], int(best.cells) * (1 + gradients)
     return Plan(factors, columns, program, graph.offsets, cells, best.work, outputs)

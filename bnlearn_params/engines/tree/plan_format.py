@@ -4,7 +4,7 @@ A plan works on tensors: tensor 0 is the constant 1, then come the leaves, then 
 step. Each has an address in the work buffer, and its gradient lies one buffer length further on.
 
 Leaves and steps walk their output in two loops, outer and inner, and a step walks the cells that
-it sums in a third. The plan's `index` array holds, from row `INDEX` on, the operands' offsets
+it sums in a third. The plan's `offsets` array holds, from row `INDEX` on, the operands' offsets
 for each turn of each loop in that order. So the index grows as the root of a tensor, not with it.
 """
 
@@ -36,7 +36,7 @@ class Program(NamedTuple):
     slices: Ints
     steps: Ints
     back_steps: Ints
-    index: NDArray[np.uint32]
+    offsets: NDArray[np.uint32]
 
 
 class Inputs(NamedTuple):

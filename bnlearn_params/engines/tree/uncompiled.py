@@ -47,9 +47,9 @@ class _Expanded:
 
     def __init__(self, program: f.Program) -> None:
         self.program = program
-        self.leaf_cells = [_output_offsets(leaf, program.index)[:, 0] for leaf in program.leaves]
-        self.steps = [_step(row, program.index) for row in program.steps]
-        self.back_steps = [_step(row, program.index) for row in program.back_steps]
+        self.leaf_cells = [_output_offsets(leaf, program.offsets)[:, 0] for leaf in program.leaves]
+        self.steps = [_step(row, program.offsets) for row in program.steps]
+        self.back_steps = [_step(row, program.offsets) for row in program.back_steps]
 
     def leaves(self) -> Iterator[tuple[Ints, slice, Ints]]:
         for leaf, cells in zip(self.program.leaves, self.leaf_cells, strict=True):
@@ -79,7 +79,7 @@ class _Expanded:
 
 def _in_order_sum(terms: Floats) -> Floats:
     """Add over the first axis from first to last, which `sum` does not promise."""
-    return reduce(np.add, terms) if len(terms) < 32 else np.add.accumulate(terms)[-1]
+    return reduce(np.add, terms) if len(terms) < 32 else np.add.accumulate(terms)[-1]  # type: ignore[no-any-return]
 
 
 def _run(work: Floats, steps: list[_Step], maximise: bool = False) -> None:

@@ -112,7 +112,8 @@ class GaussianEstimator(Estimator):
         floor = np.maximum(moments.scatter[:, -1, -1], 1e-10 * moments.n * self.scales[-1] ** 2)
         if (is_flat := line.residual <= _LEAST_VARIANCE * floor).any():
             raise CollapseError(
-                f"{self.graph.name(self.v)} has no variance left{self.graph.given(self.v, int(is_flat.argmax()))}: "
+                f"{self.graph.name(self.v)} has no variance "
+                f"left{self.graph.given(self.v, int(is_flat.argmax()))}: "
                 "it is constant, a function of its parents, or has too few cases there. The "
                 f"likelihood has no maximum; use {advice('method=bayes', '--method bayes')}."
             )
@@ -122,13 +123,15 @@ class GaussianEstimator(Estimator):
         theta, seen = super().finish(statistics, theta), statistics.moments.n > 0
         if self.is_mle and not seen.all():
             warn(
-                f"{self.graph.name(self.v)} has no cases{self.graph.given(self.v, int(seen.argmin()))}, "
+                f"{self.graph.name(self.v)} has no "
+                f"cases{self.graph.given(self.v, int(seen.argmin()))}, "
                 "so it takes the regression of all rows there."
             )
         if self.is_mle and (is_collinear := regress(statistics.moments).is_collinear & seen).any():
             warn(
                 f"The continuous parents of {self.graph.name(self.v)} are constant or collinear"
-                f"{self.graph.given(self.v, int(is_collinear.argmax()))}. The least slopes that fit were taken."
+                f"{self.graph.given(self.v, int(is_collinear.argmax()))}. The least slopes that "
+                "fit were taken."
             )
         return theta
 
@@ -202,7 +205,8 @@ class GaussianEstimator(Estimator):
         return Marginals(np.column_stack([centre, sd]).ravel(), std.ravel(), quantile)
 
     def predictive(self, statistics: GaussianStatistics, rows: Rows) -> tuple[Floats, Floats]:
-        """Return the scale and the degrees of freedom of Student's t, in rows that have all parents."""
+        """Return the scale and the degrees of freedom of Student's t, in rows that have all
+        parents."""
         updated, discrete = self._updated(statistics), self.graph.discrete_parents(self.v)
         at = flat_index(map(rows.column, discrete), self.graph.shape(discrete), len(rows))
         parents = np.array([rows.reals[u] for u in self.graph.continuous_parents(self.v)])

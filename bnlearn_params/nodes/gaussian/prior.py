@@ -71,7 +71,8 @@ def conjugate_of(prior: NormalGamma, configurations: int, parents: int) -> Conju
 
 
 def default_conjugate(available: GaussianStatistics) -> Conjugate:
-    """Return a weak prior around one regression for all configurations, in the columns' own units."""
+    """Return a weak prior around one regression for all configurations, in the columns' own
+    units."""
     moments, (centres, scales) = available.moments, centres_and_scales(available.columns)
     n, parents = float(moments.n.sum()), len(centres) - 1
     ridge = _imagined(_DEFAULT_REACH**-2, centres, scales[:-1], np.zeros(parents), 1)
@@ -82,5 +83,6 @@ def default_conjugate(available: GaussianStatistics) -> Conjugate:
         variance *= _UNSEEN_SHARE
     weight = variance / (_DEFAULT_REACH * scales[-1]) ** 2
     imagined = _imagined(weight, centres, scales[:-1], within.slopes[0], len(moments.n))
-    # The rate also makes up for the squares that fitting the coefficients takes out of the residual.
+    # The rate also makes up for the squares that fitting the coefficients takes out of the
+    # residual.
     return Conjugate(imagined, _DEFAULT_SHAPE, variance * (_DEFAULT_SHAPE + (parents + 1) / 2))

@@ -48,7 +48,7 @@ def regress(moments: Moments) -> Regression:
     slopes = np.einsum("cij,cj->ci", root, whitened)
     residual = np.maximum(moments.scatter[:, -1, -1] - (whitened**2).sum(1), 0)
     intercept = moments.mean[:, -1] - (slopes * moments.mean[:, :-1]).sum(1)
-    return Regression(intercept, slopes, residual, root, ~is_kept.all(axis=1))
+    return Regression(intercept, slopes, residual, root, (~is_kept).sum(1) > 0)
 
 
 def squared_errors(moments: Moments, line: Linear) -> Floats:

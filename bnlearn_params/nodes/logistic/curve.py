@@ -89,7 +89,7 @@ class Quadratic:
 
     def __mul__(self, factor: float) -> "Quadratic":
         terms = self.constant * factor, self.slope * factor, self.curvature * factor
-        return Quadratic(self.design, self.cases * factor, self.centre, *terms)  # type: ignore[arg-type]
+        return Quadratic(self.design, self.cases * factor, self.centre, *terms)
 
     def at(self, theta: Floats) -> float:
         t = self.design.moving(self.centre) @ theta
@@ -97,7 +97,7 @@ class Quadratic:
 
 
 def _log_sigmoid(z: Floats) -> Floats:
-    return np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z)))  # type: ignore[no-any-return]
+    return np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z)))
 
 
 class LogisticCurve:
@@ -116,7 +116,7 @@ class LogisticCurve:
         design, total = self.design, self.directions @ reals
         for column, (start, stop) in zip(codes, pairwise(design.starts), strict=False):
             total += np.pad(self.rows[start:stop].T, ((0, 0), (1, 0))).take(column, axis=1)
-        return self.intercepts[:, None] + design.sign * total  # type: ignore[no-any-return]
+        return self.intercepts[:, None] + design.sign * total
 
     def _logs(self, z: Floats) -> Floats:
         """Return log P with the axes (state, point)."""

@@ -127,7 +127,8 @@ class LogisticEstimator(Estimator):
             bend = self._newton(self.expand(statistics, theta), theta)[2]
             if eigvalsh(bend, self.precision)[0] < _LEAST_INFORMATION:
                 warn(
-                    f"The data does not bound the coefficients of {self.name}: its parents separate its "
+                    f"The data does not bound the coefficients of {self.name}: its parents "
+                    "separate its "
                     "states, or are collinear, or a state never occurs. The default prior does."
                 )
         return theta

@@ -1,7 +1,8 @@
 """The mathematics of noisy-MAX.
 
 `links` has one row for the leak and one for each state of each parent: the distribution of that
-cause's own effect, from absent to strongest. P(child ≤ k) = Π over the row's causes of P(effect ≤ k).
+cause's own effect, from absent to strongest. P(child ≤ k) = Π over the row's causes of P(effect ≤
+k).
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,10 +16,10 @@ from bnlearn_params.arrays import Floats, Ints, logarithm, normalised, softmax
 def chain_factors(links: Floats) -> Floats:
     """Return P(max(a, effect) = b), with the axes (cause, a, b)."""
     width = links.shape[1]
-    return (
+    return (  # type: ignore[no-any-return]
         np.triu(np.ones((width, width)), 1) * links[:, None, :]
         + np.eye(width) * links.cumsum(1)[:, :, None]
-    )  # type: ignore[no-any-return]
+    )
 
 
 def effect_counts(
@@ -56,7 +57,8 @@ def expanded(causes: Sequence[Floats]) -> Floats:
 
 
 def information(links: Floats, present: Floats, starts: Ints, weights: Floats) -> Floats:
-    """Return the Fisher information of some cases about P(effect ≤ k), for each cause and k < K − 1.
+    """Return the Fisher information of some cases about P(effect ≤ k), for each cause and k < K −
+    1.
 
     `present` has the axes (cause, case): 1 for the states that a case has, or their shares where
     it has a gap. The causes of one parent begin at `starts`.

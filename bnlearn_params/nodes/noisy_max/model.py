@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Codes, Floats, logarithm, normalised, spans, starts_of
+from bnlearn_params.arrays import Codes, Floats, logarithm, normalised, spans, starts_of, summed_by
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import Density
 from bnlearn_params.errors import StructureError, listed, shown
@@ -82,7 +82,8 @@ class NoisyMax(Kind):
         if (code := graph.states(u).find(label)) is None:
             raise StructureError(
                 f"NoisyMax: {shown(label)} is not a state of {graph.name(u)}, which has "
-                f"{listed(graph.states(u).labels)}. Give absent as {{node: state}}, or declare the states."
+                f"{listed(graph.states(u).labels)}. Give absent as {{node: state}}, or declare "
+                "the states."
             )
         return code
 
@@ -190,7 +191,7 @@ class NoisyMaxModel(LocalModel):
 
     def review(self, codes: Codes, weights: Floats, theta: Floats) -> _Effects:
         shares = [
-            normalised(np.bincount(x + 1, weights, self.graph.cards[u] + 1)[1:])
+            normalised(summed_by(x + 1, weights, self.graph.cards[u] + 1)[1:])
             for u, x in zip(self.parents, codes, strict=False)
         ]
         free, total = np.repeat(~self.is_off, self.width - 1), np.zeros((self.free_parameters,) * 2)
@@ -325,9 +326,8 @@ class _LinkEstimator(DirichletEstimator):
 
     def start(self, random: np.random.Generator, is_noisy: bool) -> Floats:
         """Begin with weak links, so that many parents together do not make the child certain."""
-        weak = random.uniform(*((0.1, 2) if is_noisy else (0.9, 1.1)), self.model.size) / (
-            len(self.model.parents) + 1
-        )
+        low, high = (0.1, 2.0) if is_noisy else (0.9, 1.1)
+        weak = random.uniform(low, high, self.model.size) / (len(self.model.parents) + 1)
         return self.held(
             self.layout.normalised((cast(Floats, self.setup.given) + weak) * self.allowed)
         )

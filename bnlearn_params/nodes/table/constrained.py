@@ -58,7 +58,8 @@ class ConstrainedEstimator(TableEstimator):
             graph, v = region.graph, region.v
             for row, state in np.argwhere((region.high == 0) & (counts > 0))[:20]:
                 lines.append(
-                    f"{counts[row, state]:g} cases have {graph.nodes[v]}={shown(graph.states(v).labels[state])}"
+                    f"{counts[row, state]:g} cases have "
+                    f"{graph.nodes[v]}={shown(graph.states(v).labels[state])}"
                     f"{graph.given(v, row)}, which a constraint rules out."
                 )
         return lines

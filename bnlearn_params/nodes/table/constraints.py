@@ -61,7 +61,10 @@ class Monotone:
         object.__setattr__(self, "increasing", bool(self.increasing))
 
     def __repr__(self) -> str:
-        return f"Monotone({self.node!r}, {self.parent!r}{', increasing=False' * (not self.increasing)})"
+        return (
+            f"Monotone({self.node!r}, "
+            f"{self.parent!r}{', increasing=False' * (not self.increasing)})"
+        )
 
 
 Constraint = Between | Monotone
@@ -77,16 +80,19 @@ def read_constraints(graph: Graph, given: Any, fixed: Collection[int]) -> tuple[
     for constraint in found:
         if not isinstance(constraint, Between | Monotone):
             raise BayesNetError(
-                f"A constraint is constraints.Between(...) or constraints.Monotone(...), not {shown(constraint)}."
+                "A constraint is constraints.Between(...) or constraints.Monotone(...), not "
+                f"{shown(constraint)}."
             )
         v = graph.position(constraint.node)
         if type(graph.kinds[v]) is not Table or v in fixed:
             raise StructureError(
-                f"{constraint} needs a plain table to learn, and {graph.name(v)} is {'fixed' if v in fixed else graph.kinds[v]}."
+                f"{constraint} needs a plain table to learn, and {graph.name(v)} is "
+                f"{'fixed' if v in fixed else graph.kinds[v]}."
             )
         for parent in parents_named(constraint):
             if graph.position(parent) not in graph.parents[v]:
                 raise StructureError(
-                    f"In {constraint}, {shown(parent)} is not among the parents of {graph.name(v)}: {listed(graph.parent_names(v))}."
+                    f"In {constraint}, {shown(parent)} is not among the parents of "
+                    f"{graph.name(v)}: {listed(graph.parent_names(v))}."
                 )
     return found

@@ -69,7 +69,8 @@ class _Rows:
         self.evidence = TEMPERING * np.log((1 - ODD_ROW) * self.likelihood + odd)
 
     def alpha(self, before: Floats) -> Floats:
-        """Return the α at which Dirichlet(n + α) has the mixture's mean and, nearly, its variance."""
+        """Return the α at which Dirichlet(n + α) has the mixture's mean and, nearly, its
+        variance."""
         counts, means, cut = self.counts, self.means, len(STRENGTHS)
         weights = before * self.likelihood
         totals = counts.sum(1)[:, None, None] + self.sizes
@@ -94,7 +95,8 @@ class _Rows:
 
 
 def _widened(counts: Floats, alpha: Floats, second_moment: Floats) -> Floats:
-    """Lower α, at the same mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T / (T + 1)."""
+    """Lower α, at the same mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T / (T +
+    1)."""
     posterior = counts + alpha
     size = posterior.sum(1)
     variance = second_moment - (posterior**2).sum(1) / size**2
@@ -117,13 +119,14 @@ def _alpha_of_empty_rows(means: Floats, doubt: Floats, weights: Floats) -> Float
         * (1 - np.einsum("rgk,rgk->rg", means, means))
     )
     mixed = (mixed + peaked @ ((1 - height**2) * (1 - 1 / states) * sizes / (sizes + 1))).sum(1)
-    return (
+    return (  # type: ignore[no-any-return]
         mean * (mixed / np.maximum(1 - np.einsum("rk,rk->r", mean, mean) - mixed, 1e-15))[:, None]
-    )  # type: ignore[no-any-return]
+    )
 
 
 class _Batch:
-    """Tables whose regressions are fitted together. `evidence` has the axes (table, trend, spread)."""
+    """Tables whose regressions are fitted together. `evidence` has the axes (table, trend,
+    spread)."""
 
     def __init__(self, shapes: list[Shape], tables: list[Floats]) -> None:
         self.shapes, self.fits = shapes, Regressions(shapes, tables, TRENDS)
@@ -134,10 +137,8 @@ class _Batch:
                 [rows + start for rows, start in zip(self.fits.fitted, self.starts, strict=False)]
             )
         ] = True
-        self.is_occupied, self.rows_of = (
-            self.counts.any(axis=1),
-            functools.lru_cache(1)(self._rows_of),
-        )
+        self.is_occupied: Flags = self.counts.sum(1) > 0
+        self.rows_of = functools.lru_cache(1)(self._rows_of)
         self.occupied = self._runs(self.is_occupied)
         self.evidence = np.zeros((len(tables), len(TRENDS), len(STRENGTHS) + len(PEAKS)))
         for number, rows in enumerate(self.occupied):
@@ -188,7 +189,8 @@ def _with_odd_rows(logs: Floats, prior: Floats) -> Floats:
 
 
 def _shared_weights(evidence: Floats) -> Floats:
-    """Return each table's prior on the components: how the other tables chose, by a few steps of EM."""
+    """Return each table's prior on the components: how the other tables chose, by a few steps of
+    EM."""
     flat = evidence.reshape(len(evidence), -1)
     even = normalised(
         np.outer(

@@ -26,7 +26,8 @@ _MOST_PSEUDO_COUNT = 1e100
 def pseudo_count(name: str, value: Any) -> float:
     if real_number(name, value) > _MOST_PSEUDO_COUNT:
         raise BayesNetError(
-            f"{name} must be at most {_MOST_PSEUDO_COUNT:g}, or sums would overflow; found {value:g}."
+            f"{name} must be at most {_MOST_PSEUDO_COUNT:g}, or sums would overflow; found "
+            f"{value:g}."
         )
     return float(value)
 

@@ -7,7 +7,7 @@ Tables with equally many parents and states are fitted together. Arrays end with
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Regressions:
         self, shapes: Sequence[Shape], tables: Sequence[Floats], trends: tuple[Trend, ...]
     ) -> None:
         self.trends, self.size = trends, max(shape.size for shape in shapes)
-        occupied = [table.any(axis=1).nonzero()[0] for table in tables]
+        occupied = [np.flatnonzero(table.any(axis=1)) for table in tables]
         self.fitted = [rows[:: len(rows) // _MOST_ROWS + 1] for rows in occupied]
         longest = max(map(len, self.fitted))
         design, counts = (
@@ -140,12 +140,14 @@ class Regressions:
         )
 
     def guesses(self, tables: Ints, features: Ints, counts: Floats | None) -> tuple[Floats, Floats]:
-        """Return some rows' mean under each trend, and the share of their variance that is doubt about it.
+        """Return some rows' mean under each trend, and the share of their variance that is doubt
+        about it.
 
         The `counts` that a row gave to the fit are taken out again, by one step of Newton's method.
         """
         places = (tables[:, None] * self.size + features).T
-        logits, variance = sum(self.weights.take(own, axis=0) for own in places), 0.0
+        logits: Any = sum(self.weights.take(own, axis=0) for own in places)
+        variance = np.zeros_like(logits)
         for i, j in itertools.combinations_with_replacement(range(len(places)), 2):
             variance += (2 - (i == j)) * self.covariance.take(
                 places[i] * self.size + features[:, j], axis=0
@@ -155,7 +157,8 @@ class Regressions:
             cases = _cases(counts.sum(1), self.trends)[..., None]
             variance = variance / np.maximum(1 - cases * _curvature(means) * variance, 1e-9)
             means = softmax(logits - variance * cases * (normalised(counts)[:, None] - means))
-        # A gamma with that variance in its logarithm has its mean at the mode, and the shape 1 / variance.
+        # A gamma with that variance in its logarithm has its mean at the mode, and the shape 1 /
+        # variance.
         spread, variance = means * (1 - means), variance * means.shape[-1] / (means.shape[-1] - 1)
         doubt = (spread * (1 - 1 / (1 + variance * spread))).sum(-1) / (spread.sum(-1) + 1e-300)
         return means + 1e-12, doubt

@@ -15,7 +15,8 @@ _WARMUP = 40
 def _truncated_beta(
     a: Floats, b: Floats, low: Floats, high: Floats, now: Floats, random: np.random.Generator
 ) -> Floats:
-    """Invert the distribution function from its nearer tail. Stay at `now` where even that underflows."""
+    """Invert the distribution function from its nearer tail. Stay at `now` where even that
+    underflows."""
     from scipy.special import betainc, betaincinv
 
     flips = low > a / (a + b)
@@ -36,7 +37,8 @@ def _move(
     j: int,
     random: np.random.Generator,
 ) -> None:
-    """Draw again how cells i < j of some rows share their sum. No two of the rows are neighbours."""
+    """Draw again how cells i < j of some rows share their sum. No two of the rows are
+    neighbours."""
     room = (tables[:, region.earlier] - tables[:, region.later]).cumsum(2)[..., i:j].min(axis=2)
     may_fall, may_rise = np.full((2, tables.shape[1], len(tables)), np.inf)
     np.minimum.at(may_fall, region.earlier, room.T)
@@ -49,8 +51,8 @@ def _move(
         np.minimum(region.high[rows, i], total - region.low[rows, j]), x + may_rise[rows].T
     )
     scale = np.where(total > 0, total, 1)
-    ends = (np.clip(end / scale, 0, 1) for end in (low, high, x))
-    drawn = total * _truncated_beta(alpha[rows, i], alpha[rows, j], *ends, random)  # type: ignore[call-arg]
+    least, most, now = (np.clip(end / scale, 0, 1) for end in (low, high, x))
+    drawn = total * _truncated_beta(alpha[rows, i], alpha[rows, j], least, most, now, random)
     tables[:, rows, i] = np.where(low < high, np.clip(drawn, low, high), x)
     tables[:, rows, j] = np.where(low < high, total - tables[:, rows, i], tables[:, rows, j])
 
