@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints, normalised, softmax, spans, strides_of
+from bnlearn_params.arrays import Floats, Ints, normalised, softmax, spans, starts_of, strides_of
 
 _MOST_STATES = 100
 """A parent with more states has no effects, whose cost grows as their cube."""
 _MOST_ROWS = 10_000
 _MOST_STEPS = 30
-_LONGEST_STEP = 2.0
-_TOLERANCE = 0.02
+_LONGEST_STEP = 3.0
+_TOLERANCE = 0.3  # of a logit; the step that is this short is still taken
+_MOST_SOLVED_EXACTLY = 24
+_INNER_STEPS = 5
 
 
 class Trend(NamedTuple):
@@ -48,11 +50,15 @@ class Shape(NamedTuple):
 
     def features(self, rows: Ints) -> Ints:
         """Return which intercept and effects each row has, with the axes (row, 1 + parent)."""
-        strides, first, columns = strides_of(self.cards), 1, [0 * rows]
-        for k in self.effective:
-            columns.append(first + rows // strides[k] % self.cards[k])
-            first += self.cards[k]
-        return np.stack(columns, axis=1)
+        strides, cards, firsts = _places(self)
+        return rows[:, None] // strides % cards + firsts
+
+
+@functools.lru_cache(512)
+def _places(shape: Shape) -> Ints:
+    """Return the stride, the number of states and the first feature, of the intercept and parents."""
+    strides, cards = strides_of(shape.cards), [1, *(shape.cards[k] for k in shape.effective)]
+    return np.array([[1, *(strides[k] for k in shape.effective)], cards, starts_of(cards)[:-1]])
 
 
 @functools.lru_cache(512)
@@ -82,6 +88,42 @@ def _cases(totals: Floats, trends: Sequence[Trend]) -> Floats:
     return totals[..., None] * most / (totals[..., None] + most - 1)  # type: ignore[no-any-return]
 
 
+def _information(design: Floats, bends: Floats, precision: Floats) -> Floats:
+    """Return Xᵀ diag(bends) X + precision, with the axes (table, trend, state, feature, feature)."""
+    tables, rows, size = design.shape
+    flat = bends.reshape(tables, bends.shape[1] * bends.shape[2], rows)
+    result = np.zeros((*flat.shape[:2], size**2))
+    for start, stop in spans(rows, max(2**21 // size**2 // tables, 1)):
+        pairs = design[:, start:stop, :, None] * design[:, start:stop, None]
+        result += flat[..., start:stop] @ pairs.reshape(tables, stop - start, -1)
+    return result.reshape(*bends.shape[:3], size, size) + precision[:, :, None]
+
+
+def _conjugate_gradients(
+    rows: Floats, bends: Floats, precision: Floats, gradient: Floats
+) -> Floats:
+    """Solve roughly for Newton's step, without forming the information."""
+    diagonal = bends @ rows + precision.diagonal(0, 2, 3)[:, :, None]
+    step, residual, direction = np.zeros_like(gradient), gradient, gradient / diagonal
+    size = (residual * direction).sum(3, keepdims=True)
+    for _ in range(_INNER_STEPS):
+        image = (direction @ rows.swapaxes(2, 3) * bends) @ rows + direction @ precision
+        length = size / ((direction * image).sum(3, keepdims=True) + 1e-300)
+        step, residual = step + length * direction, residual - length * image
+        size, before = (residual**2 / diagonal).sum(3, keepdims=True), size
+        direction = residual / diagonal + size / (before + 1e-300) * direction
+    return step
+
+
+def _step(design: Floats, bends: Floats, precision: Floats, gradient: Floats) -> Floats:
+    """Return Newton's step, centred over the states as the mode is."""
+    if design.shape[2] > _MOST_SOLVED_EXACTLY:
+        step = _conjugate_gradients(design[:, None], bends, precision, gradient)
+    else:
+        step = np.linalg.solve(_information(design, bends, precision), gradient[..., None])[..., 0]
+    return step - step.sum(2, keepdims=True) / step.shape[2]  # type: ignore[no-any-return]
+
+
 class Regressions:
     """Each trend's posterior mode and Laplace covariance, for some tables' counts (row, state)."""
 
@@ -102,42 +144,34 @@ class Regressions:
         weights, covariance = self._newton(
             design, counts, np.array([_precision(x, trends, self.size) for x in shapes])
         )
-        self.weights = weights.transpose(0, 3, 1, 2).reshape(
-            len(tables) * self.size, len(trends), -1
-        )
-        self.covariance = covariance.transpose(0, 3, 4, 1, 2).reshape(
-            len(tables) * self.size**2, len(trends), -1
-        )
+        flat = -1, *weights.shape[1:3]
+        self.weights = np.moveaxis(weights, (1, 2), (-2, -1)).copy().reshape(flat)
+        self.covariance = np.moveaxis(covariance, (1, 2), (-2, -1)).copy().reshape(flat)
 
     def _newton(self, design: Floats, counts: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """Return weights (table, trend, state, feature), and their covariance for each state."""
         cases = _cases(counts.sum(2), self.trends).swapaxes(1, 2)[:, :, None]
-        shares, rows = normalised(counts).swapaxes(1, 2)[:, None], design[:, None]
+        wanted, rows = cases * normalised(counts).swapaxes(1, 2)[:, None], design[:, None]
+        columns = rows.swapaxes(2, 3).copy()
         weights = np.zeros((len(design), len(self.trends), counts.shape[2], self.size))
-        for number in range(_MOST_STEPS):
-            means = softmax((weights @ rows.swapaxes(2, 3)).swapaxes(2, 3)).swapaxes(2, 3)
-            gradient = (cases * (shares - means)) @ rows - weights @ precision
-            if number < 4 or number % 4 == 0:
-                covariance = self._covariance(design, cases * _curvature(means), precision)
-            step = (covariance @ gradient[..., None])[..., 0]
-            longest = np.abs(step @ rows.swapaxes(2, 3)).max(axis=(2, 3), keepdims=True, initial=0)
-            weights += step / np.maximum(longest / _LONGEST_STEP, 1) * (longest > _TOLERANCE)
-            weights -= weights.mean(axis=2, keepdims=True)
-            if longest.max() <= _TOLERANCE:
+        logits, is_done = np.zeros_like(wanted), False
+        for number in range(_MOST_STEPS + 1):
+            means = np.exp(logits - logits.max(2, keepdims=True))
+            means /= means.sum(2, keepdims=True)
+            is_even = number == 0 or counts.shape[2] == 2  # all states have the same curvature
+            bends = cases * _curvature(means[:, :, :1] if is_even else means)
+            if is_done:
                 break
-        return weights, self._covariance(design, cases * _curvature(means), precision)
-
-    def _covariance(self, design: Floats, bends: Floats, precision: Floats) -> Floats:
-        tables, rows, size = design.shape
-        information = np.zeros((tables, bends.shape[1] * bends.shape[2], size**2))
-        for start, stop in spans(rows, max(2**21 // size**2 // tables, 1)):
-            pairs = design[:, start:stop, :, None] * design[:, start:stop, None]
-            information += bends[..., start:stop].reshape(tables, -1, stop - start) @ pairs.reshape(
-                tables, stop - start, -1
-            )
-        return np.linalg.inv(
-            information.reshape(*bends.shape[:3], size, size) + precision[:, :, None]
-        )
+            gradient = (wanted - cases * means) @ rows - weights @ precision
+            step = _step(design, bends, precision, gradient)
+            change = step @ columns
+            longest = np.abs(change).max(axis=(2, 3), keepdims=True, initial=0)
+            length = 1 / np.maximum(longest / _LONGEST_STEP, 1)
+            weights += length * step
+            logits += length * change
+            is_done = bool(longest.max() <= _TOLERANCE)
+        covariance = np.linalg.inv(_information(design, bends, precision))
+        return weights, np.broadcast_to(covariance, (*weights.shape, self.size))
 
     def guesses(self, tables: Ints, features: Ints, counts: Floats | None) -> tuple[Floats, Floats]:
         """Return some rows' mean under each trend, and the share of their variance that is doubt
