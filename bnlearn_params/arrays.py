@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 GAP = -1
 """The code of a cell that was not observed."""
 
+VECTOR = np.dtype([("lanes", np.float64, (8,))])
+"""Eight numbers, which kernels work on at once."""
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]

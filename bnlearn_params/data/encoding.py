@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnlearn_params.arrays import GAP, Codes, Flags, Floats
+from bnlearn_params.arrays import GAP, Codes, Flags, Floats, spans
 from bnlearn_params.data.cells import SPREADSHEET_ERRORS, is_gap, label_numbers, without_markers
 from bnlearn_params.data.findings import indexed_state, is_finding, likelihood_of
 from bnlearn_params.data.guard import tidy, unguarded
@@ -18,6 +18,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.intervals import locate
 from bnlearn_params.graph.labels import Label, loose_key, plain
 from bnlearn_params.graph.states import States
+from bnlearn_params.threads import in_order
 
 _UNKNOWN = -2
 
@@ -121,6 +122,12 @@ def _number_states(states: States, values: Floats) -> Codes:
     return codes
 
 
+def _is_finite(values: Floats) -> bool:
+    """Whether the sum is finite, which is quicker to find than whether each value is."""
+    with np.errstate(all="ignore"):
+        return math.isfinite(values.sum())
+
+
 def real_values(
     graph: Graph, v: int, raw: RawBlock, unknowns: Unknowns | None = None
 ) -> tuple[Floats, bool]:
@@ -128,9 +135,8 @@ def real_values(
     column = raw.columns[v]
     if isinstance(column, Numbers):
         values = without_markers(column.values.astype(np.float64, copy=False), raw.style)
-        with np.errstate(all="ignore"):
-            if np.isfinite(values.sum()):
-                return values, False
+        if all(in_order(_is_finite, (values[a:b] for a, b in spans(len(values), 2**19)))):
+            return values, False
         faulty, label_at = np.isinf(values), values.item
     else:
         by_label = label_numbers(column, raw, f"column {graph.name(v)}'s")

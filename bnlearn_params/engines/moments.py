@@ -2,15 +2,20 @@
 
 import operator
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints, spans
+from bnlearn_params.arrays import VECTOR, Floats, Ints, address, aligned_zeros, spans
+from bnlearn_params.jit import KernelFamily
 from bnlearn_params.threads import in_order
 
+PRODUCTS = KernelFamily("products", 1.0)
 _CHUNK = 2**14
+_KERNEL_CHUNK = 512
+_SECONDS_A_NUMBER = 4e-9
 
 
 @dataclass(frozen=True)
@@ -68,26 +73,45 @@ def of_points(
     return result
 
 
+def _products(columns: Sequence[Floats], pivots: Floats, span: tuple[int, int]) -> Floats:
+    """Return Σ z zᵀ above a last row Σ z, where z is the columns less their pivots."""
+    total = np.zeros((len(columns) + 1, len(columns)))
+    for start in range(*span, _CHUNK):
+        part = (
+            np.array([x[start : min(start + _CHUNK, span[1])] for x in columns]) - pivots[:, None]
+        )
+        total += np.vstack([part @ part.T, part.sum(1)])
+    return total
+
+
+def _products_compiled(columns: Sequence[Floats], pivots: Floats, span: tuple[int, int]) -> Floats:
+    from bnlearn_params.engines.moment_kernels import add_products
+
+    width = len(columns)
+    numbers = aligned_zeros((width + 1) * _KERNEL_CHUNK, np.float64)
+    numbers[-_KERNEL_CHUNK:] = 1
+    buffers, totals = (
+        (numbers.reshape(width + 1, -1), numbers.view(VECTOR)),
+        np.zeros((width + 1) * width, VECTOR),
+    )
+    add_products(np.array([address(x) for x in columns]), pivots, span, buffers, totals)
+    total: Floats = totals["lanes"].sum(1).reshape(width + 1, width)
+    total[:width] += np.tril(total[:width], -1).T
+    return total
+
+
 def of_columns(columns: Sequence[Floats]) -> Moments:
-    """Return the moments of whole columns of equal weight, by matrix products that fit the
-    cache."""
+    """Return the moments of whole columns of equal weight, in one pass."""
     rows, width = len(columns[0]), len(columns)
     if not rows:
         return Moments.zeros(1, width)
-    sample = [column[:: rows // 64 + 1] for column in columns]
-    pivots = np.array([part[0] + (part - part[0]).mean() for part in sample])
-
-    def task(span: tuple[int, int]) -> Floats:
-        buffer, total = np.empty((width, min(_CHUNK, rows))), np.zeros((width + 1, width))
-        for start in range(*span, _CHUNK):
-            part = buffer[:, : min(_CHUNK, span[1] - start)]
-            for column, pivot, out in zip(columns, pivots, part, strict=True):
-                np.subtract(column[start : start + len(out)], pivot, out=out)
-            total[:width] += part @ part.T
-            total[width] += part.sum(1)
-        return total
-
-    total = reduce(operator.add, in_order(task, spans(rows, 16 * _CHUNK)))
+    columns = [np.ascontiguousarray(column, np.float64) for column in columns]
+    sample = np.array([column[:: rows // 64 + 1] for column in columns])
+    pivots = sample[:, 0] + (sample - sample[:, :1]).mean(1)
+    is_compiled = rows > _CHUNK and PRODUCTS.pays(rows * width * _SECONDS_A_NUMBER)
+    task = partial(_products_compiled if is_compiled else _products, columns, pivots)
+    with nullcontext() if is_compiled else PRODUCTS.uncompiled():
+        total = reduce(operator.add, in_order(task, spans(rows, 16 * _CHUNK)))
     shift = total[width] / rows
     scatter = total[:width] - rows * np.outer(shift, shift)
     return Moments(np.array([float(rows)]), (pivots + shift)[None], scatter[None])

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnlearn_params.arrays import Floats, Ints, aligned_zeros
+from bnlearn_params.arrays import VECTOR, Floats, Ints, aligned_zeros
 from bnlearn_params.jit import KernelFamily, subkernel
 from bnlearn_params.threads import in_order
 
 CHAINS = KernelFamily("chains", 1.5)
-WIDTH = 8
-_VECTOR = np.dtype([("lanes", np.float64, (WIDTH,))])
+WIDTH = VECTOR["lanes"].shape[0]
 _TASK_LINKS = 2**14
 _SECONDS_A_LINK = 2e-5
 
@@ -105,9 +104,7 @@ class Chains:
             if is_compiled:
                 from bnlearn_params.engines.time.message_kernels import pass_messages
 
-                pass_messages(
-                    layout, Buffers(*(x.view(_VECTOR) for x in buffers)), span, weights, p
-                )
+                pass_messages(layout, Buffers(*(x.view(VECTOR) for x in buffers)), span, weights, p)
             else:
                 with CHAINS.uncompiled():
                     _pass_uncompiled(layout, buffers, span, weights, p)
@@ -131,42 +128,45 @@ class Chains:
         return cells
 
 
+def _total(message: Floats) -> Floats:
+    """Add in the order of the kernel: the vectors, and then the halves of their sum."""
+    sums = message.reshape(-1, WIDTH).cumsum(0)[-1]
+    while half := len(sums) // 2:
+        sums = sums[:half] + sums[half:]
+    return sums
+
+
 def _pass_uncompiled(
     layout: ChainLayout, buffers: Buffers, span: tuple[int, int], weights: Floats, p: Floats
 ) -> None:
     """The twin of `message_kernels.pass_messages`, which adds in the same order."""
     shapes, numbers, places, starts = (x.tolist() for x in layout)
+    matrices, forward, backward, slopes = buffers
 
     def block(array: Floats, place: int, rows: int, columns: int) -> Floats:
-        return array[place * WIDTH : (place - rows * (-columns // WIDTH)) * WIDTH].reshape(
-            rows, -1
-        )[:, :columns]
+        stop = place - rows * (-columns // WIDTH)
+        return array[place * WIDTH : stop * WIDTH].reshape(rows, -1)
+
+    def product(message: Floats, place: int, rows: int, columns: int) -> Floats:
+        return (message[:rows, None] * block(matrices, place, rows, columns)).cumsum(0)[-1]  # type: ignore[no-any-return]
 
     for s in range(*span):
-        before = np.ones(1)
-        for link in range(starts[s], starts[s + 1]):
+        links, before, scale = range(starts[s], starts[s + 1]), forward[:WIDTH], np.ones(1)
+        for link in links:
             rows, columns, place, _ = shapes[numbers[link]]
-            after = block(buffers.forward, places[link + 1], 1, columns)[0]
-            after[:] = (before[:, None] * block(buffers.matrices, place, rows, columns)).cumsum(0)[
-                -1
-            ] * (1 / before.cumsum()[-1])
-            before, p[link] = after, after.cumsum()[-1]
-        after = block(buffers.backward, places[starts[s + 1]], 1, len(before))[0]
-        after[:] = 1
-        for link in range(starts[s + 1] - 1, starts[s] - 1, -1):
+            before = product(before, place, rows, columns) * scale
+            block(forward, places[link + 1], 1, columns)[0] = before
+            p[link : link + 1] = total = _total(before)
+            scale = 1 / total
+        after, scale = np.ones(len(before)), np.ones(1)
+        for link in reversed(links):
             rows, columns, place, turned = shapes[numbers[link]]
-            before, scale = (
-                block(buffers.forward, places[link] * (link > starts[s]), 1, rows)[0],
-                1 / after.cumsum()[-1],
-            )
-            sent = (after[:, None] * block(buffers.matrices, turned, columns, rows)).cumsum(0)[
-                -1
-            ] * scale
-            block(buffers.slopes, place, rows, columns)[:] += before[:, None] * (
-                after * (weights[s] * scale / (before * sent).cumsum()[-1])
-            )
-            if link > starts[s]:
-                block(buffers.backward, places[link], 1, rows)[0] = after = sent
+            block(backward, places[link + 1], 1, columns)[0] = after
+            before = block(forward, places[link] * (link > starts[s]), 1, rows)[0]
+            sent = product(after, turned, columns, rows) * scale
+            share = weights[s] * scale / _total(sent * before)
+            block(slopes, place, rows, columns)[:] += before[:rows, None] * (after * share)
+            after, scale = sent, 1 / _total(sent)
 
 
 @subkernel

@@ -100,7 +100,11 @@ class SequenceSolver:
         """Return log P(link | the earlier ones), the matrices' cells, and the messages."""
         logs, cells = self._matrices(values)
         messages = self.chains.run(cells, weights)
-        return logs[self.chains.layout.numbers] + logarithm(np.fmax(messages.p, 0)), cells, messages
+        return (
+            logs.take(self.chains.layout.numbers) + logarithm(np.fmax(messages.p, 0)),
+            cells,
+            messages,
+        )
 
     def observed_counts(self, weights: Floats) -> Floats:
         merged = summed_by(self.chains.layout.numbers, self._per_link(weights))

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnlearn_params.arrays import Codes, Floats, Ints
+from bnlearn_params.engines import lanes
 from bnlearn_params.engines.chance import uniform
 from bnlearn_params.engines.outcomes import Choice
-from bnlearn_params.engines.tree import lanes
 from bnlearn_params.engines.tree import plan_format as f
 from bnlearn_params.engines.tree.run import TREES
 from bnlearn_params.jit import subkernel

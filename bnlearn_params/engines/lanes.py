@@ -138,3 +138,22 @@ def plus(typing: Any, x: Any, y: Any) -> Any:
 @instruction
 def larger(typing: Any, x: Any, y: Any) -> Any:
     return x(x, y), lambda context, builder, signature, args: _larger(builder, *args)
+
+
+@instruction
+def total(typing: Any, x: Any) -> Any:
+    """The sum of the lanes: the upper half is added to the lower, until one is left."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, size, place = args[0], x.width, ir.IntType(32)
+        while size := size // 2:
+            lower, upper = (
+                builder.shuffle_vector(
+                    value, value, ir.Constant(ir.VectorType(place, size), [*range(at, at + size)])
+                )
+                for at in (0, size)
+            )
+            value = builder.fadd(lower, upper)
+        return builder.extract_element(value, place(0))
+
+    return types.float64(x), generate
