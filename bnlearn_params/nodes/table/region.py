@@ -13,6 +13,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.table.constraints import Between, Constraint, Monotone
 
 _SLACK = 1e-9
+_TOLERANCE = 1e-13
 _MOST_STEPS = 60
 _NO_WEIGHT = 1e-10
 """What a cell with no cases weighs, beside the mean cell, so that it has an answer."""
@@ -123,62 +124,65 @@ class Region:
         return table
 
     @cached_property
-    def _system(self) -> tuple[Any, Floats, int]:
-        """Return A, b and the number of leading rows for which Aθ = b. For the rest, Aθ ≤ b."""
+    def _cells_of_sums(self) -> tuple[Any, Floats]:
+        """Return D and d such that θ = Dx + d, where x has each row's cumulative sums but the last."""
         from scipy import sparse
 
         rows, width = self.low.shape
-        each, cells = sparse.eye(rows, format="csr"), sparse.eye(rows * width, format="csr")
-        low, high = self.low.ravel(), self.high.ravel()
+        steps = sparse.eye(width, width - 1) - sparse.eye(width, width - 1, -1)
+        return sparse.kron(sparse.eye(rows), steps, format="csr"), np.tile(np.eye(width)[-1], rows)
+
+    @cached_property
+    def _system(self) -> tuple[Any, Floats, int]:
+        """Return A, b and the number of leading rows for which Ax = b. For the rest, Ax ≤ b."""
+        from scipy import sparse
+
+        (rows, width), (cells, last) = self.low.shape, self._cells_of_sums
+        each, low, high = sparse.eye(rows, format="csr"), self.low.ravel(), self.high.ravel()
         is_fixed, is_capped = low == high, (low < high) & (high < 1)
-        order = sparse.kron(
-            each[self.later] - each[self.earlier], np.tril(np.ones((width, width)))[:-1]
-        )
-        blocks = (
-            sparse.kron(each, np.ones((1, width))),
-            cells[is_fixed],
-            -cells[~is_fixed],
-            cells[is_capped],
-            order,
-        )
+        order = sparse.kron(each[self.later] - each[self.earlier], sparse.eye(width - 1))
+        blocks = cells[is_fixed], -cells[~is_fixed], cells[is_capped], order
         ends = (
-            np.ones(rows),
-            low[is_fixed],
-            -low[~is_fixed],
-            high[is_capped],
+            (low - last)[is_fixed],
+            (last - low)[~is_fixed],
+            (high - last)[is_capped],
             np.zeros(order.shape[0]),
         )
-        return sparse.vstack(blocks, format="csc"), np.concatenate(ends), rows + int(is_fixed.sum())
+        return sparse.vstack(blocks, format="csc"), np.concatenate(ends), int(is_fixed.sum())
 
-    def _solved(self, curvature: Floats, slope: Floats) -> Floats:
-        """Minimise Σ curvature · θ² / 2 − slope · θ within the region."""
+    def _solved(self, curvature: Floats, centre: Floats, tolerance: float) -> Floats:
+        """Minimise Σ curvature · (θ − centre)² within the region."""
         import clarabel
         from scipy import sparse
 
-        matrix, ends, equalities = self._system
+        (matrix, ends, equalities), (cells, last) = self._system, self._cells_of_sums
         options = clarabel.DefaultSettings()
-        options.verbose, options.max_threads = False, 1
-        options.tol_gap_abs = options.tol_gap_rel = options.tol_feas = 1e-13
+        options.verbose, options.direct_solve_method = False, "qdldl"
+        options.tol_gap_abs = options.tol_gap_rel = options.tol_feas = tolerance
+        options.iterative_refinement_enable = tolerance < 1e-8
         cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(ends) - equalities)]
-        result = clarabel.DefaultSolver(
-            sparse.diags(curvature, format="csc"), -slope, matrix, ends, cones, options
-        ).solve()
-        table = np.array(result.x)
-        misses = matrix @ table - ends
-        if not max(misses.max(), -misses[:equalities].min()) < 1e-7:
+        bend = sparse.triu(cells.T @ sparse.diags(curvature) @ cells, format="csc")
+        slope = cells.T @ (curvature * (last - centre))
+        sums = np.array(clarabel.DefaultSolver(bend, slope, matrix, ends, cones, options).solve().x)
+        misses = matrix @ sums - ends
+        if not max(misses.max(initial=0), -misses[:equalities].min(initial=0)) < max(
+            1e-7, 100 * tolerance
+        ):
             raise self._contradiction(self.constraints)
-        return table
+        return cells @ sums + last  # type: ignore[no-any-return]
 
     def _by_newton(self, weights: Floats, start: Floats) -> Floats:
-        """Solve a quadratic programme for each step. The first is least squares, row by row."""
+        """Solve a quadratic programme for each step. The first is rough least squares, row by row."""
         totals = weights.sum(1, keepdims=True).repeat(weights.shape[1])
-        flat, table = weights.ravel(), self._solved(totals, totals * start.ravel())
-        point = np.maximum(table, start.ravel() / 10 + 1e-6)
+        flat, table = weights.ravel(), self._solved(totals, start.ravel(), 1e-3)
+        point, tolerance = np.maximum(table, start.ravel() / 10 + 1e-6), 1e-6
         for _ in range(_MOST_STEPS):
-            before, table = table, self._solved(flat / point**2, 2 * flat / point)
-            if np.abs(table - before)[flat > 10 * _NO_WEIGHT].max(initial=0) < 100 * _SLACK:
+            table = self._solved(flat / point**2, 2 * point, tolerance)
+            # The error after a step is about the square of the step, as a share of the point.
+            errors = ((table - point) ** 2 / point)[flat > 10 * _NO_WEIGHT]
+            if tolerance == _TOLERANCE and errors.max(initial=0) < 100 * _SLACK:
                 break
-            point = np.maximum(table, np.maximum(point / 10, _SLACK))
+            point, tolerance = np.maximum(table, np.maximum(point / 10, _SLACK)), _TOLERANCE
         return self._within_bounds(
             np.clip(table.reshape(weights.shape), self.low, self.high) + 1e-300
         )
