@@ -14,8 +14,8 @@ REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="
 ROWS = re.findall(r"^\| `([\w.]+)(\(.*?\))?` \|(.*)\|$", REFERENCE, re.MULTILINE)
 OTHERS = {
     *("BayesNetError", "DataError", "FormatError", "ImpossibleEvidenceError", "StructureError"),
-    *("TooLargeError", "BayesNetWarning", "ConvergenceWarning"),
-    *("plot", "priors", "priors.Prior", "settings"),
+    *("TooLargeError", "BayesNetWarning", "ConvergenceWarning", "ApproximationWarning"),
+    *("plot", "priors", "priors.Prior", "settings", "kinds", "kinds.Kind", "constraints"),
 }
 
 
@@ -29,11 +29,14 @@ def test_the_public_names_are_the_documented_ones():
         "": bp,
         "priors.": bp.priors,
         "plot.": bp.plot,
+        "kinds.": bp.kinds,
+        "constraints.": bp.constraints,
         "integrations.sklearn.": bnlearn_params.integrations.sklearn,
     }
     public = {prefix + name for prefix, module in modules.items() for name in module.__all__}
     assert public == {name for name, _, _ in ROWS} | OTHERS
     assert bp.settings.__all__ == [
+        "approximate_draws",
         "em_bytes",
         "file_bytes",
         "file_labels",

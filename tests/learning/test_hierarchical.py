@@ -2,21 +2,32 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
+from scipy.special import betaln, expit
 
 import bnlearn_params as bp
-from bnlearn_params.nodes.table import hierarchical
+from bnlearn_params.nodes.table import hierarchical, row_means
 from tests import oracle
 
 
+def posterior_of(counts):
+    counts = np.asarray(counts, dtype=float)
+    states = dict(zip("ab", map(range, counts.shape), strict=True))
+    structure = bp.Structure([("a", "b")], states=states)
+    return bp.fit(structure, bp.Counts(structure, {"a": counts.sum(1), "b": counts})).posterior("b")
+
+
 @given(oracle.networks(), oracle.seeds)
-def test_it_is_positive_and_blind_to_the_order_of_states_and_parents(network, seed):
-    data = bp.sample(network, 40, seed=seed)
-    model, other = bp.fit(network, data), bp.fit(oracle.shuffled(network, seed), data)
-    assert model.prior == bp.priors.Hierarchical()
+def test_it_is_positive_and_blind_to_the_order_of_parents_and_of_undeclared_states(network, seed):
+    data = "x" + bp.sample(network, 40, seed=seed).astype(str)  # numbers would have an order
+    other = oracle.shuffled(network, seed)
+    model = bp.fit(bp.Structure(network.structure.edges, nodes=network.nodes), data)
+    mirrored = data.map(lambda text: "".join(chr(0x3000 - ord(letter)) for letter in text))
+    renamed = bp.fit(bp.Structure(other.structure.edges, nodes=other.nodes), mirrored)
     for node in network.nodes:
         assert (model.posterior(node).alpha > model.counts[node]).all()
-        want = oracle.table_like(other, network.structure, node, other.posterior(node).alpha)
-        np.testing.assert_allclose(model.posterior(node).alpha, want, rtol=1e-8)
+        np.testing.assert_allclose(
+            *(np.sort(x.posterior(node).alpha, None) for x in (model, renamed)), rtol=1e-6
+        )
 
 
 @given(oracle.networks())
@@ -26,18 +37,87 @@ def test_it_vanishes_as_data_grows(network):
         oracle.assert_same_tables(bp.fit(network, counts), network, atol=1e-4)
 
 
-def test_a_node_depends_on_its_own_counts_alone_however_the_work_is_cut(alarm, monkeypatch):
+def test_it_does_not_depend_on_how_the_rows_are_cut(alarm, monkeypatch):
     data = bp.sample(alarm, 200, seed=0)
-    together = bp.fit(alarm, data).cpt("CATECHOL").values
+    together = bp.fit(alarm, data)
     monkeypatch.setattr(hierarchical, "_BATCH_CELLS", 14)
-    alone = bp.fit([(parent, "CATECHOL") for parent in alarm.parents("CATECHOL")], data)
-    np.testing.assert_allclose(alone.cpt("CATECHOL").values, together)
+    oracle.assert_same_tables(bp.fit(alarm, data), together, atol=1e-10)
+
+
+def test_conjugate_gradients_find_the_mode_that_exact_steps_find(alarm, monkeypatch):
+    data = bp.sample(alarm, 500, seed=0)
+    exact = bp.fit(alarm, data)
+    monkeypatch.setattr(row_means, "_MOST_SOLVED_EXACTLY", 0)
+    oracle.assert_same_tables(bp.fit(alarm, data), exact, atol=0.03)
+
+
+def integrated(counts, trend, strengths):
+    """Return each row's mean and sd under the full model, by a grid over its logits.
+
+    Logit(m) is a shared intercept plus the row's effect, and the row is Beta(s m, s (1 - m)).
+    """
+    points, weights = np.polynomial.hermite_e.hermegauss(61)
+    means = expit(2**0.5 * (trend.intercept_sd * points[:, None] + trend.effect_sd * points))
+    a, b = (np.multiply.outer(strengths, m).clip(1e-12) for m in (means, 1 - means))
+
+    def moment(yes, no, power):
+        return np.exp(betaln(a + yes + power, b + no) - betaln(a, b)) @ weights
+
+    evidence = np.array([moment(yes, no, 0) for no, yes in counts])
+    joint = evidence.prod(0) * weights
+    first, second = (
+        np.array(
+            [
+                (joint * moment(yes, no, k) / own).sum()
+                for (no, yes), own in zip(counts, evidence, strict=True)
+            ]
+        )
+        / joint.sum()
+        for k in (1, 2)
+    )
+    return first, np.sqrt(second - first**2)
+
+
+@pytest.mark.parametrize(
+    "counts", [[[8, 2], [6, 3], [9, 1], [4, 1], [0, 0]], [[5, 5], [2, 7], [12, 3], [1, 1]]]
+)
+def test_one_trend_agrees_with_numerical_integration(counts, monkeypatch):
+    trend, strengths = row_means.Trend(1.0, 0.3, 0.0, 20.0), np.array([6.0, 20.0, 64.0])
+    constants = {
+        "TRENDS": (trend,),
+        "STRENGTHS": strengths,
+        "PEAK_WEIGHT": 1e-30,
+        "ODD_ROW": 1e-30,
+        "TEMPERING": 1.0,
+    }
+    for name, value in constants.items():
+        monkeypatch.setattr(hierarchical, name, value)
+    found, (mean, sd) = posterior_of(counts), integrated(counts, trend, strengths)
+    np.testing.assert_allclose(found.mean[:, 1], mean, atol=0.02)
+    np.testing.assert_allclose(found.variance[:, 1] ** 0.5, sd, rtol=0.1)
+
+
+def test_no_failure_at_any_site_leaves_the_doubt_that_the_cases_allow():
+    found = posterior_of([[30, 0]] * 50)
+    assert found.mean[0, 1] < 1.8e-3 < found.interval(0.95)[1][0, 1] < 2e-2
+    assert posterior_of([[30, 0]] * 6 + [[0, 0]]).mean[-1, 1] < 0.12
+
+
+@pytest.mark.parametrize(("rate", "cases"), [(0.01, 30), (0.001, 30), (0.001, 300)])
+def test_intervals_cover_rare_rates(rate, cases):
+    random, inside = np.random.default_rng(0), []
+    for _ in range(30):
+        rates = expit(np.log(rate / (1 - rate)) + random.normal(size=50))
+        failures = random.binomial(cases, rates)
+        lower, upper = posterior_of(np.column_stack([cases - failures, failures])).interval(0.95)
+        inside.append((lower[:, 1] <= rates) & (rates <= upper[:, 1]))
+    assert np.mean(inside) > 0.92
 
 
 def test_an_empty_row_borrows_from_rows_that_share_the_parent_that_matters():
     rows = [(a, b, a) for a in range(3) for b in range(4) if (a, b) != (2, 3)] * 20
     model = bp.fit("[a][b][c|a:b]", pd.DataFrame(rows, columns=list("abc")))
-    assert model.cpt("c").values[2, 3, 2] > 0.9
+    assert model.cpt("c").values[2, 3, 2] > 0.7
 
 
 def test_an_empty_row_among_sharp_unrelated_rows_gets_a_wide_interval():

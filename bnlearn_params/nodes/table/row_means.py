@@ -78,7 +78,7 @@ def _precision(shape: Shape, trends: tuple[Trend, ...], size: int) -> Floats:
 
 
 def _curvature(means: Floats) -> Floats:
-    """Bound the softmax's curvature state by state. For two states the bound is exact."""
+    """Bound the softmax's curvature state by state."""
     return means * np.minimum(2 * (1 - means), 1)
 
 
@@ -158,8 +158,7 @@ class Regressions:
         for number in range(_MOST_STEPS + 1):
             means = np.exp(logits - logits.max(2, keepdims=True))
             means /= means.sum(2, keepdims=True)
-            is_even = number == 0 or counts.shape[2] == 2  # all states have the same curvature
-            bends = cases * _curvature(means[:, :, :1] if is_even else means)
+            bends = cases * _curvature(means if number else means[:, :, :1])  # at first, all alike
             if is_done:
                 break
             gradient = (wanted - cases * means) @ rows - weights @ precision
@@ -170,8 +169,7 @@ class Regressions:
             weights += length * step
             logits += length * change
             is_done = bool(longest.max() <= _TOLERANCE)
-        covariance = np.linalg.inv(_information(design, bends, precision))
-        return weights, np.broadcast_to(covariance, (*weights.shape, self.size))
+        return weights, np.linalg.inv(_information(design, bends, precision))
 
     def guesses(self, tables: Ints, features: Ints, counts: Floats | None) -> tuple[Floats, Floats]:
         """Return some rows' mean under each trend, and the share of their variance that is doubt
