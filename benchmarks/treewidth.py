@@ -50,7 +50,7 @@ def pass_row(name):
     network = standard(name)
     complete = bp.sample(network, 10_000, seed=0)
     scoring, _ = timed(lambda: bp.log_likelihood(network, complete))
-    one_pass = per_iteration(halfway(network), blanked(complete, 0.1), 1, 21) * len(complete)
+    one_pass = per_iteration(halfway(network), blanked(complete, 0.1), 1, 7) * len(complete)
     return [name, duration(one_pass), duration(scoring), f"{number(one_pass / scoring)}×"]
 
 

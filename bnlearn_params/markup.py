@@ -74,7 +74,9 @@ def family_table(
 
 
 def number(value: float) -> str:
-    """Three decimals, or two significant digits if that shows more."""
+    """Three decimals, or two significant digits if that shows more. Counts have none."""
+    if abs(value) > 1 and value % 1 == 0:
+        return f"{value:,.0f}"
     if value == 0 or 0.01 <= abs(value) < 1000 or not math.isfinite(value):
         return f"{value:.3f}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.2g}"

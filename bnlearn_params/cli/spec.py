@@ -188,6 +188,7 @@ def read_spec(path: Path, graph: Graph) -> Spec:
         raise FormatError(f"{path} is not TOML in UTF-8: {error}.") from None
     with _at(path, "at the top"):
         _check_keys(document, ("prior", "nodes"))
+    with _at(path, "nodes"):
         _check_keys(document.get("nodes", {}), [str(node) for node in graph.nodes[: graph.width]])
     with _at(path, "prior"):
         spec = Spec(prior=prior_from(str(document["prior"])) if "prior" in document else None)

@@ -18,7 +18,7 @@ _FAN_IN = 8
 
 
 def is_dask_frame(data: object) -> bool:
-    return hasattr(data, "to_delayed") and hasattr(data, "map_partitions")
+    return hasattr(type(data), "to_delayed") and hasattr(type(data), "map_partitions")
 
 
 class OnWorker:

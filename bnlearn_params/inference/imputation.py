@@ -41,6 +41,15 @@ def _as_in_the_data(
     if not gaps.any():
         return old.array.copy()
     column, states, spelling = raw.columns[v], graph.states(v), {}
+    if (
+        isinstance(old.dtype, pd.CategoricalDtype)
+        and isinstance(column, Column)
+        and not states.ranges
+        and state_lookup(graph, v, column, raw)[0] == list(range(len(states.labels)))
+    ):
+        return pd.Categorical.from_codes(
+            np.where(gaps, codes, column.codes), dtype=old.dtype, validate=False
+        )
     if isinstance(column, Column):
         lookup, _ = state_lookup(graph, v, column, raw)
         # A number stands for its whole bin only in its own cell.

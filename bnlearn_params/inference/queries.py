@@ -161,13 +161,6 @@ def query(network: Network, target: Any, evidence: EvidenceLike = None) -> Any:
     """
     joint = joint_of(network)
     targets, index = read_targets(joint.graph, target)
-    if (
-        index is not None
-        and evidence is None
-        and len(targets) == 1
-        and targets[0] in joint.known_margins
-    ):
-        return _series(joint.known_margins[targets[0]].copy(), index)
     case = read_evidence(joint.graph, evidence)
     if index is None:
         require_unobserved(joint.graph, targets[0], case)
@@ -181,8 +174,6 @@ def query(network: Network, target: Any, evidence: EvidenceLike = None) -> Any:
         result.attrs["approximate"] = True
         if answers.errors is not None:
             result.attrs["std_error"] = dict(zip(index, answers.errors[0].tolist(), strict=True))
-    elif not len(case.given) and len(targets) == 1:
-        joint.known_margins[targets[0]] = answers.joint[0].copy()
     return result
 
 

@@ -250,8 +250,3 @@ class Joint:
     @cached_property
     def has_zeros(self) -> Flags:
         return self.factors.zeros_in(self.values.cells)
-
-    @cached_property
-    def known_margins(self) -> dict[int, Floats]:
-        """P(node) with no evidence, for the nodes that have been asked about."""
-        return {}

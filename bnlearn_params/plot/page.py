@@ -146,11 +146,11 @@ def _least_support(fit: Fit) -> str:
         for row in own.argsort(kind="stable")[:2]
     )
     cells = [
-        markup.row([_link(graph, v), markup.text(graph.conditions(v, row)), markup.cases(n)])
+        markup.row([_link(graph, v), markup.cases(n), markup.text(graph.conditions(v, row))])
         for n, v, row in rows[:_LISTED_ROWS]
     ]
     return (
-        _wide(markup.table("Rows with least support", ["node", "given", "cases"], cells))
+        _wide(markup.table("Rows with least support", ["node", "cases", "given"], cells))
         if cells
         else ""
     )

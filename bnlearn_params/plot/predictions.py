@@ -150,7 +150,12 @@ def sequence(
     ticks = steps[places >= 0][:: len(rows) // 8 + 1]
     times = ticks if data.time is None else cells[data.time][places[ticks]]
     ax.set_xticks(
-        ticks, [str(time).removesuffix(" 00:00:00") for time in times], fontsize=8, **AS_TYPED
+        ticks,
+        [str(time).removesuffix(" 00:00:00") for time in times],
+        fontsize=8,
+        rotation=30,
+        ha="right",
+        **AS_TYPED,
     )
     ax.set_xlabel("step" if data.time is None else str(data.time), **AS_TYPED)
     ax.set_ylabel(str(target) if v in graph.continuous else f"P({target})", **AS_TYPED)

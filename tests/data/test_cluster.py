@@ -108,3 +108,12 @@ def test_em_survives_a_worker_that_is_killed_between_iterations(client, asia, da
     model = bp.fit(asia, dd.from_pandas(data, npartitions=6), **STEPS)
     assert len(passes) > 2
     oracle.assert_same_tables(model, local, atol=1e-9)
+
+
+def test_a_partition_that_comes_back_with_other_rows_is_an_error(asia, data, monkeypatch):
+    """Nothing is kept between passes here, as after the loss of every worker."""
+    sizes = iter(range(2000, 0, -1))
+    frame = dd.from_delayed([dask.delayed(lambda: data[: next(sizes)])()], meta=data[:0])
+    monkeypatch.setattr(dask, "persist", lambda *tasks: tasks)
+    with dask.config.set(scheduler="sync"), pytest.raises(bp.DataError, match="changed during EM"):
+        bp.fit(asia, frame)

@@ -133,3 +133,22 @@ node lawn { kind = NATURE; discrete = TRUE; states = (wet, dry); parents = (rain
 };
 };
 """
+
+
+PIECES = [b"", b"-", b"1e999", b"nan", b"\xff", b"/*", b"table", b"default", b"null", b"9" * 30]
+PIECES += [bytes([byte]) for byte in b'{}()[]<>";,|:=%\\0 \n']
+
+
+def damaged(content, random, truncate):
+    """Return a file cut short, or with up to three small changes."""
+    if truncate:
+        return content[: random.integers(len(content))]
+    for _ in range(random.integers(1, 4)):
+        at, source = random.integers(len(content), size=2)
+        choices = [*PIECES, *[content[source : source + 20]] * 5]
+        content = (
+            content[:at]
+            + choices[random.integers(len(choices))]
+            + content[at + random.integers(6) :]
+        )
+    return content

@@ -173,10 +173,6 @@ def test_files_past_a_limit_are_refused(write, name, content, message):
         bp.load(write(name, content))
 
 
-PIECES = [b"", b"-", b"1e999", b"nan", b"\xff", b"/*", b"table", b"default", b"null", b"9" * 30]
-PIECES += [bytes([byte]) for byte in b'{}()[]<>";,|:=%\\0 \n']
-
-
 @pytest.mark.parametrize("name", [*samples.ALL, "a.json"])
 @given(oracle.seeds, st.booleans())
 def test_damaged_files_give_a_valid_network_or_our_error(write, request, name, seed, truncate):
@@ -184,15 +180,7 @@ def test_damaged_files_give_a_valid_network_or_our_error(write, request, name, s
     original = samples.ALL[name].encode() if name in samples.ALL else fixture.read_bytes()
     random = np.random.default_rng(seed)
     for _ in range(10):
-        content = original[: random.integers(len(original))] if truncate else original
-        for _ in range(0 if truncate else random.integers(1, 4)):
-            at, source = random.integers(len(content), size=2)
-            choices = [*PIECES, *[content[source : source + 20]] * 5]
-            content = (
-                content[:at]
-                + choices[random.integers(len(choices))]
-                + content[at + random.integers(6) :]
-            )
+        content = samples.damaged(original, random, truncate)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", bp.BayesNetWarning)

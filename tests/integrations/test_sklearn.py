@@ -74,3 +74,13 @@ def test_unknown_labels_are_errors_unless_ignored_aloud():
         assert BayesianNetworkClassifier(handle_unknown="ignore").fit(x, [0, 0, 1]).predict(
             new
         ) == [0]
+
+
+def test_gaussian_features_equal_scikit_learns_naive_bayes():
+    from sklearn.datasets import load_iris
+    from sklearn.naive_bayes import GaussianNB
+
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    ours = BayesianNetworkClassifier(method="mle", continuous="floats").fit(X, y)
+    want = GaussianNB(var_smoothing=0).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(ours.predict_proba(X), want, atol=1e-9)

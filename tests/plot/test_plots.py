@@ -117,3 +117,10 @@ def test_the_report_page_in_a_browser(awkward, tmp_path, monkeypatch, write):
     header, thinnest, fullest = page["rows"]
     assert (header, thinnest[0], fullest[0]) == ([NODE, STATE, "d", "cases"], "b", STATE)
     assert "–" in thinnest[1]
+
+
+def test_the_calibration_plot_of_a_true_model_follows_the_diagonal(asia):
+    axes = bp.plot.calibration(asia, bp.sample(asia, 20_000, seed=0), "bronc")
+    curves = [line.get_xydata() for line in axes.lines if len(line.get_xydata()) > 2]
+    assert curves
+    assert max(np.median(np.abs(curve[:, 0] - curve[:, 1])) for curve in curves) < 0.03

@@ -1,0 +1,78 @@
+"""The command on raw columns, and with a spec file."""
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import bnlearn_params as bp
+from bnlearn_params.cli import main
+
+ROWS = "30,no\n35,no\n50,yes\n70,yes\n"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, write):
+    monkeypatch.chdir(tmp_path)
+    write("cases.csv", "age,ill\n" + ROWS)
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def test_bins_and_a_file_with_no_header(run, write):
+    write("bare.csv", ROWS)
+    run("fit [age][ill|age] bare.csv --columns age,ill --bins age=40,65 --method mle -o m.json")
+    assert bp.load("m.json").counts["ill"].tolist() == [[2, 0], [0, 1], [0, 1]]
+    run("fit [age][ill|age] cases.csv --bins age=2 --method mle -o m.json")
+    assert bp.query(bp.load("m.json"), "ill", {"age": 43})["yes"] == 1
+
+
+@pytest.mark.filterwarnings("default::bnlearn_params.BayesNetWarning")
+def test_a_new_label_stops_scoring_unless_it_may_be_a_gap(run, write):
+    run("fit [age][ill|age] cases.csv --bins age=2 -o m.json")
+    write("new.csv", "age,ill\n30,maybe\n")
+    assert "maybe" in run("score m.json new.csv", status=1)
+    assert "maybe" in run("score m.json new.csv --unknown gap")
+
+
+def test_excel_output_keeps_text_as_text(run, write):
+    run("fit [age][ill|age] cases.csv --bins age=2 -o m.json")
+    write("new.csv", "note,age\n=1+1,30\n007,70\n")
+    run("predict m.json new.csv ill --keep note -o out.xlsx")
+    cells = next(openpyxl.load_workbook("out.xlsx").active.iter_cols(min_row=2))
+    assert [(x.value, x.data_type) for x in cells] == [("=1+1", "s"), ("007", "s")]
+
+
+def test_a_spec_gives_what_the_library_does(run, write):
+    write(
+        "spec.toml",
+        'prior = "k2"\n[nodes.age]\nbins = [40]\n[nodes.ill]\nstates = ["no", "yes"]\ndecreases_with = ["age"]\n',
+    )
+    run("fit [age][ill|age] cases.csv --spec spec.toml -o m.json")
+    graph = bp.Structure("[age][ill|age]", states={"age": bp.Bins([40]), "ill": ["no", "yes"]})
+    rule = bp.constraints.Monotone("ill", "age", increasing=False)
+    want = bp.fit(graph, pd.read_csv("cases.csv"), prior=bp.priors.Symmetric(1), constraints=[rule])
+    assert bp.load("m.json").cpt("ill").values == pytest.approx(want.cpt("ill").values)
+    assert want.cpt("ill").values == pytest.approx(0.5, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("priors = 1", "priors"),
+        ('[nodes.ill]\nkind = "gauss"', "nodes.ill.kind"),
+        ('[nodes.age]\nbins = "many"', "nodes.age.bins"),
+        ('[nodes.il]\nkind = "table"', "nodes: there is no key 'il'"),
+        ('[nodes.ill]\nbetween = [{ state = "yes", low = 2, high = 3 }]', "nodes.ill.between"),
+    ],
+)
+def test_a_mistake_in_a_spec_is_named_with_its_key(run, write, text, key):
+    write("spec.toml", text)
+    assert key in run("fit [age][ill|age] cases.csv --spec spec.toml", status=1)
+
+
+def test_the_version(run):
+    assert bp.__version__ in run("--version")
