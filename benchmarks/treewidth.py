@@ -35,7 +35,7 @@ signal.alarm({patience})
 seconds, steps, model = their_steps(start, {path!r}, 1, 1)
 result = seconds, steps, flat_pyagrum(model, start).tolist()
 """
-PATIENCE, THEIR_ROWS = 20, 20
+PATIENCE, THEIR_ROWS = 10, 20
 
 
 def halfway(network):

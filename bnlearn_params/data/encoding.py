@@ -175,8 +175,8 @@ def _is_gap_cell(label: Any, graph: Graph, v: int, raw: RawBlock) -> bool:
 
 def _state(graph: Graph, v: int, label: Any, raw: RawBlock) -> int:
     states, is_cell = graph.states(v), raw.style.is_text and isinstance(label, str)
-    if is_cell and not label.strip():  # an empty cell cannot be told from a state with no name
-        return GAP
+    if is_cell and not label.strip() and not (label and states.exact_matches(label)):
+        return GAP  # an empty cell cannot be told from a state with no name
     for spelling in (unguarded(label), label) if is_cell else (label,):
         if exact := states.exact_matches(spelling):
             return exact[0]
@@ -239,8 +239,7 @@ def truth_values(column: Column, raw: RawBlock, name: Label) -> Flags:
     if codes.min(initial=0) < 0:
         raise DataError(
             f"In {raw.origin.where(int(codes.argmin()))}, column {shown(name)} must say whether "
-            "the "
-            "node was set by hand: true or false, yes or no, 1 or 0."
+            "the node was set by hand: true or false, yes or no, 1 or 0."
         )
     return codes > 0
 

@@ -70,8 +70,7 @@ def _times(column: Column | Numbers, raw: RawBlock, step: Step | None) -> tuple[
         row = int(is_bad.argmax())
         raise DataError(
             f"In {raw.origin.where(row)}, the time {shown(labels[column.codes[row]])} is neither "
-            "a number nor "
-            "a date such as 2024-01-31. Other ways to write a date are ambiguous."
+            "a number nor a date such as 2024-01-31. Other ways to write a date are ambiguous."
         )
     zone = getattr(next((x for x in labels if x is not None), None), "tzinfo", None)
     if zone and step and step.size % 86_400e6 < 13:

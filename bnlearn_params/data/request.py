@@ -122,8 +122,7 @@ class Request:
         if pairs:
             warn(
                 "Ignored columns are named nearly as nodes that have no column: "
-                f"{', '.join(pairs[:8])}. "
-                "To use one as evidence, rename it."
+                f"{', '.join(pairs[:8])}. To use one as evidence, rename it."
             )
 
 

@@ -150,8 +150,7 @@ class ProbabilityBlock:
             raise self.builder.error(
                 self.place,
                 f"the table of {shown(child)} is given by the function {shown(function.strip())}, "
-                "which "
-                "is not expanded. Export full tables, or use load_structure.",
+                "which is not expanded. Export full tables, or use load_structure.",
             )
         if whole or is_set.all():
             return table

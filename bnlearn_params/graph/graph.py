@@ -280,8 +280,7 @@ def require_static(graph: Graph) -> None:
     if graph.is_dynamic:
         raise StructureError(
             "This needs a network with no edges across time. Use network.initial for the first "
-            "step, "
-            "or unroll(network, steps), or predict from Sequences."
+            "step, or unroll(network, steps), or predict from Sequences."
         )
 
 

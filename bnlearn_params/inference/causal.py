@@ -146,9 +146,8 @@ def _warn_if_confounded(
     ):
         warn(
             f"The effect of {graph.name(cause)} on {graph.name(target)} may not be identified: "
-            "the hidden "
-            f"{listed(graph.nodes[v] for v in hidden)} could confound it, and the answer may rest "
-            "on the prior alone."
+            f"the hidden {listed(graph.nodes[v] for v in hidden)} could confound it, and the "
+            "answer may rest on the prior alone."
         )
 
 

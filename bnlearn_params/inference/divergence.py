@@ -29,8 +29,7 @@ def _continuous_term(
     if model.needs_passes or p.graph.kinds[v] != q.graph.kinds[alignment.node(v)]:
         raise StructureError(
             f"The divergence has no exact value here: {p.graph.name(v)} has a continuous family, "
-            "and "
-            "is not Gaussian in both networks. Compare log_likelihood on a sample instead."
+            "and is not Gaussian in both networks. Compare log_likelihood on a sample instead."
         )
     alignment.check_parents(v)
     theirs = model.read(

@@ -31,10 +31,9 @@ def sequence_solver(assembly: Assembly, rows: Rows, **options: Any) -> SequenceS
     except SwitchingError as error:
         raise TooLargeError(
             f"From {error.where} on, {assembly.graph.name(error.variable)} is unobserved for many "
-            "steps, while "
-            "an unobserved discrete node switches it or a logistic node reads it. Such a chain "
-            "has no "
-            "exact inference. Observe one of the two, or give the number Bins."
+            "steps, while an unobserved discrete node switches it or a logistic node reads it. "
+            "Such a chain has no exact inference. Observe one of the two, or give the number "
+            "Bins."
         ) from None
 
 

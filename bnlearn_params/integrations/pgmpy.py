@@ -119,8 +119,7 @@ def _order(cpd: Any, member: Any, ours: Sequence[Label]) -> list[int]:
     if set(theirs) != set(ours):
         raise StructureError(
             f"The table of {shown(cpd.variable)} gives {shown(member)} the states "
-            f"{listed(theirs)}, "
-            f"but its own table gives it {listed(ours)}."
+            f"{listed(theirs)}, but its own table gives it {listed(ours)}."
         )
     return [theirs.index(state) for state in ours]
 

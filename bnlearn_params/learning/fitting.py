@@ -179,8 +179,7 @@ def log_marginal_likelihood(
     ]:
         warn(
             f"The prior of {listed(learned, 4)} is Hierarchical or a default, which is learned "
-            "from "
-            "these same data, so this score flatters them. Use BDeu, and NormalGamma."
+            "from these same data, so this score flatters them. Use BDeu, and NormalGamma."
         )
     estimators, terms = Estimators(assembly, recipe, tally.statistics), []
     for model, estimator, statistics in zip(

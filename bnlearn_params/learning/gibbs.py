@@ -172,8 +172,7 @@ def _warn_if_chains_disagree(result: PosteriorDraws, loose: list[Label]) -> None
     if r_hat.iloc[0] > _WORST_R_HAT:
         swaps = (
             f" Chains may also label the hidden {listed(loose)} differently, which spoils the "
-            "draws' "
-            "mean and queries about that node, but no other queries. Give a start."
+            "draws' mean and queries about that node, but no other queries. Give a start."
         )
         warn(
             f"The chains disagree: R-hat is up to {r_hat.iloc[0]:.2f}, and over {_WORST_R_HAT} for "

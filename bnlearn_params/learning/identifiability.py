@@ -94,9 +94,8 @@ def warn_if_unidentified(fit: Fit) -> None:
     if known < free - 2 * len(graph.continuous.intersection(hidden, learned)):
         warn(
             "The data cannot identify the parameters around the hidden "
-            f"{listed(graph.nodes[v] for v in recipe.hidden)}: "
-            f"there are {free:,}, and no amount of data determines more than {known:,}. Answers "
-            "about "
-            "hidden nodes then rest on the prior and on EM's start. Give them fewer states or more "
-            "observed children, or fix a table."
+            f"{listed(graph.nodes[v] for v in recipe.hidden)}: there are {free:,}, and no amount "
+            f"of data determines more than {known:,}. Answers about hidden nodes then rest on the "
+            "prior and on EM's start. Give them fewer states or more observed children, or fix a "
+            "table."
         )

@@ -49,7 +49,8 @@ def test_excel_output_keeps_text_as_text(run, write):
 def test_a_spec_gives_what_the_library_does(run, write):
     write(
         "spec.toml",
-        'prior = "k2"\n[nodes.age]\nbins = [40]\n[nodes.ill]\nstates = ["no", "yes"]\ndecreases_with = ["age"]\n',
+        'prior = "k2"\n[nodes.age]\nbins = [40]\n'
+        '[nodes.ill]\nstates = ["no", "yes"]\ndecreases_with = ["age"]\n',
     )
     run("fit [age][ill|age] cases.csv --spec spec.toml -o m.json")
     graph = bp.Structure("[age][ill|age]", states={"age": bp.Bins([40]), "ill": ["no", "yes"]})

@@ -136,6 +136,5 @@ def _warn_of_formulas(file: DataFile, title: str, blanks: set[str]) -> None:
     if found:
         warn(
             f"In {file.path}, the formulas in {listed(found, 6)} were never calculated, and are "
-            "taken "
-            "as gaps. Open the workbook in a spreadsheet and save it."
+            "taken as gaps. Open the workbook in a spreadsheet and save it."
         )

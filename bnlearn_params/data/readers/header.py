@@ -86,8 +86,7 @@ def warn_if_header_is_data(
     if all(is_state(at, v) for at, name in enumerate(names) for v in request.nodes.matches(name)):
         warn(
             f"The line of {source} that is taken as its header, {listed(names, 6)}, could as well "
-            "be "
-            "a row of states. If the file has no header, name its columns with "
+            "be a row of states. If the file has no header, name its columns with "
             f"{_columns_option()}."
         )
 

@@ -181,7 +181,6 @@ def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[An
             row.number - len(skipped),
             f"has {row.actual_columns} cells where the header has {row.expected_columns} columns: "
             f"{shown(row.text if text.dialect.quotes else row.text.split(sep))}. The file is "
-            "ragged "
-            f"or truncated, or a cell that holds {mark} needs quotes.",
+            f"ragged or truncated, or a cell that holds {mark} needs quotes.",
         ) from None
     return [one_array(column) for column in table.columns]

@@ -156,10 +156,8 @@ class TableEstimator(DirichletEstimator):
                 state = graph.states(v).labels[(cell - self.layout.part(v).start) % graph.cards[v]]
                 warn(
                     f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} "
-                    "impossible, "
-                    f"but the data has {statistics[cell]:.3g} such cases, and the data wins. To "
-                    "keep "
-                    "a zero, use constraints.Between(node, state, 0, 0)."
+                    f"impossible, but the data has {statistics[cell]:.3g} such cases, and the "
+                    "data wins. To keep a zero, use constraints.Between(node, state, 0, 0)."
                 )
         return []
 

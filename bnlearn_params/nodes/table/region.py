@@ -125,7 +125,7 @@ class Region:
 
     @cached_property
     def _cells_of_sums(self) -> tuple[Any, Floats]:
-        """Return D and d such that θ = Dx + d, where x has each row's cumulative sums but the last."""
+        """Return D and d with θ = Dx + d, where x has each row's cumulative sums but the last."""
         from scipy import sparse
 
         rows, width = self.low.shape
@@ -172,7 +172,7 @@ class Region:
         return cells @ sums + last  # type: ignore[no-any-return]
 
     def _by_newton(self, weights: Floats, start: Floats) -> Floats:
-        """Solve a quadratic programme for each step. The first is rough least squares, row by row."""
+        """Solve a quadratic programme for each step. The first is rough least squares."""
         totals = weights.sum(1, keepdims=True).repeat(weights.shape[1])
         flat, table = weights.ravel(), self._solved(totals, start.ravel(), 1e-3)
         point, tolerance = np.maximum(table, start.ravel() / 10 + 1e-6), 1e-6

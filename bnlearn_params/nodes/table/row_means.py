@@ -56,7 +56,7 @@ class Shape(NamedTuple):
 
 @functools.lru_cache(512)
 def _places(shape: Shape) -> Ints:
-    """Return the stride, the number of states and the first feature, of the intercept and parents."""
+    """Return the intercept's and each parent's stride, number of states and first feature."""
     strides, cards = strides_of(shape.cards), [1, *(shape.cards[k] for k in shape.effective)]
     return np.array([[1, *(strides[k] for k in shape.effective)], cards, starts_of(cards)[:-1]])
 
@@ -89,7 +89,7 @@ def _cases(totals: Floats, trends: Sequence[Trend]) -> Floats:
 
 
 def _information(design: Floats, bends: Floats, precision: Floats) -> Floats:
-    """Return Xᵀ diag(bends) X + precision, with the axes (table, trend, state, feature, feature)."""
+    """Return Xᵀ diag(bends) X + precision: a matrix for each (table, trend, state)."""
     tables, rows, size = design.shape
     flat = bends.reshape(tables, bends.shape[1] * bends.shape[2], rows)
     result = np.zeros((*flat.shape[:2], size**2))
