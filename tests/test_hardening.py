@@ -98,7 +98,7 @@ def test_with_nowhere_to_write_a_cache(tmp_path, write, monkeypatch):
         (folder.parent / "__pycache__").touch()
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     home = write("home", "")
-    text = output(python("-c", COUNT, PYTHONPATH=tmp_path, HOME=home, XDG_CACHE_HOME=home))
+    text = output(python("-P", "-c", COUNT, PYTHONPATH=tmp_path, HOME=home, XDG_CACHE_HOME=home))
     assert text == f"{package / '__init__.py'} [1.0, 2.0]\n"
     assert not list(tmp_path.rglob("*.nbi"))
 

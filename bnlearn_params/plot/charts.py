@@ -220,7 +220,7 @@ def _row_of(model: Any, node: Label, given: Mapping[Any, Label]) -> tuple[int, .
 def density(
     model: FittedNetwork | PosteriorDraws,
     node: Label,
-    state: Label = None,
+    state: Label,
     given: Mapping[Any, Label] | None = None,
     *,
     level: float = 0.95,
@@ -228,7 +228,7 @@ def density(
 ) -> Any:
     """Plot the prior and posterior density of P(node = state | given), with the interval shaded.
 
-    A continuous node takes no state. Its own density is drawn, and `given` is any evidence.
+    For a continuous node, `state` is None. Its own density is drawn, and `given` is any evidence.
     """
     graph, given, ax = graph_of(model), given or {}, axes(ax, (5.5, 3.4))
     if (v := graph.position(node)) in graph.continuous:

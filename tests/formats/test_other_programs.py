@@ -24,7 +24,9 @@ def test_netica_tables_functions_levels_and_classes(write):
         ("a.dne", samples.DNE),
         (
             "a.net",
-            samples.NET.replace("data = ( 0.25 0.75 );", "data = ( 0.25 0.75 ); experience = 8;"),
+            samples.NET.replace("0.25 0.75 );", "0.25 0.75 ); experience = 8;").replace(
+                "experience = 7;", ""
+            ),
         ),
     ],
     ids=["netica", "hugin"],

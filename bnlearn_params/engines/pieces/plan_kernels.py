@@ -29,6 +29,7 @@ FROM_CELLS, FROM_EXTRAS, FROM_MESSAGE = range(3)
 
 _WORK_AN_ATTEMPT = 3000.0
 _MOST_ATTEMPTS = 24
+_MOST_NAMED = 3
 _HOPELESS = 1e18
 
 
@@ -156,9 +157,12 @@ def _write_plan(shape: Ints, ranks: Ints, buckets: Ints, plans: Plans, number: i
 
 
 @PIECES.kernel
-def plan_shapes(shapes: Lists, space: Space, buckets: Ints, plans: Plans) -> None:
-    """Plan every shape, trying more orders for those whose work makes that worth while."""
-    ranks = space.nodes[len(space.nodes) - 1]
+def plan_shapes(shapes: Lists, space: Space, buckets: Ints, plans: Plans, limit: float) -> None:
+    """Plan every shape, trying more orders for those whose work makes that worth while.
+
+    After a few shapes with more cells than `limit`, the job will be refused, so it stops.
+    """
+    ranks, large = space.nodes[len(space.nodes) - 1], 0
     for number in range(shapes.used[0]):
         shape = shapes.items[shapes.start[number] : shapes.start[number + 1]]
         best, least, length, tried = 0, _HOPELESS, 0, 0
@@ -172,3 +176,6 @@ def plan_shapes(shapes: Lists, space: Space, buckets: Ints, plans: Plans) -> Non
         if plans.work[number] > least and _order(shape, space, best):
             length = _write_plan(shape, ranks, buckets, plans, number)
         plans.start[number + 1] = plans.start[number] + length
+        large += plans.cells[number] > limit
+        if large == _MOST_NAMED:
+            return

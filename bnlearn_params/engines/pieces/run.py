@@ -69,11 +69,17 @@ class Pieces:
     """`codes` has the axes (row, variable). Row `rows[k]` has the piece `numbers[k]`."""
 
     def __init__(
-        self, graph: FactorGraph, codes: Codes, extras: Extras, wanted: Flags, matters: Flags
+        self,
+        graph: FactorGraph,
+        codes: Codes,
+        extras: Extras,
+        wanted: Flags,
+        matters: Flags,
+        refuses: bool,
     ) -> None:
         self.graph, self.row_count = graph, len(codes)
         self._split(codes, extras, wanted, matters)
-        self._plan()
+        self._plan(float(settings.tree_cells) if refuses else np.inf)
         shape_of = self.pieces.items[self.pieces.start[:-1]]
         self.cells = self.plans.cells[shape_of]
         self.is_large = self.cells > settings.tree_cells
@@ -103,17 +109,17 @@ class Pieces:
         self.rows, self.numbers = found[:, :count].copy()
         self.shapes, self.pieces = _trimmed(shapes), _trimmed(pieces)
 
-    def _plan(self) -> None:
+    def _plan(self, limit: float) -> None:
         heads = self.shapes.start[:-1]
         variables, factors = self.shapes.items[heads], self.shapes.items[heads + 1]
         axes = np.minimum(variables, MOST_AXES + 1)
         room = variables * (1 + plan_kernels.FIELDS + 2 * axes) + (variables + factors) * (3 + axes)
-        costs = np.empty((3, len(heads)))
+        costs = np.zeros((3, len(heads)))
         start, items = np.zeros(len(heads) + 1, np.int64), np.empty(room.sum(), np.int64)
         plans = plan_kernels.Plans(start, costs[0], costs[1], costs[2], items)
         self.most_variables = most = int(variables.max(initial=1))
         buckets = np.empty((plan_kernels.BUCKET_ROWS, most + factors.max(initial=0)), np.int64)
-        plan_kernels.plan_shapes(self.shapes, new_space(most, most), buckets, plans)
+        plan_kernels.plan_shapes(self.shapes, new_space(most, most), buckets, plans, limit)
         self.plans = plans._replace(items=items[: start[-1]].copy())
 
     def __sizeof__(self) -> int:

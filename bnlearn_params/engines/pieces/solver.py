@@ -49,9 +49,10 @@ class PieceSolver(Solver):
         codes[graph.cards == 1] = 0
         self.codes = np.ascontiguousarray(codes.T)
         matters = task.factors if task.has_zeros is None else task.has_zeros
-        self.pieces = Pieces(graph, self.codes, self._extras(), task.factors, matters)
+        refuses = may_refuse and not settings.approximate_draws
+        self.pieces = Pieces(graph, self.codes, self._extras(), task.factors, matters, refuses)
         sampled = self.pieces.large_rows()
-        if len(sampled) and may_refuse and not settings.approximate_draws:
+        if len(sampled) and refuses:
             raise self._refusal(sampled)
         integrated = (p.rows for p in self.patches if isinstance(p, Cluster) and p.curves)
         self.approximate_count = len(np.unique(np.concatenate([sampled, *integrated])))
