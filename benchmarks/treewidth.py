@@ -35,7 +35,7 @@ signal.alarm({patience})
 seconds, steps, model = their_steps(start, {path!r}, 1, 1)
 result = seconds, steps, flat_pyagrum(model, start).tolist()
 """
-PATIENCE, THEIR_ROWS = 10, 20
+PATIENCE, THEIR_ROWS = 8, 20
 
 
 def halfway(network):
@@ -79,7 +79,7 @@ def treewidth():
 def network_row(name):
     start = halfway(standard(name))
     data = blanked(bp.sample(standard(name), 2000, seed=0), 0.1)
-    ours = per_iteration(start, data)
+    ours = per_iteration(start, data, 1, 5)
     with tempfile.TemporaryDirectory() as folder:
         paths = {"start": str(Path(folder, "start.json")), "path": str(Path(folder, "cases.csv"))}
         bp.save(start, paths["start"])

@@ -146,17 +146,14 @@ class Rows:
         likelihoods = {u: x for u, x in self.likelihoods.items() if u != v}
         return replace(self, columns=columns, reals=reals, likelihoods=likelihoods)
 
-    def batches(self) -> Iterator[tuple[slice, "Rows"]]:
+    def batches(self, cells: int = 2**21) -> Iterator[tuple[slice, "Rows"]]:
         """Cut the block into runs of rows that bound the working memory."""
-        size = min(max(_BATCH_CELLS // len(self.columns), 1024), 2**16)
+        size = min(max(cells // len(self.columns), cells // 2048), 2**16)
         if 0 < len(self) <= size and isinstance(self.columns, np.ndarray):
             yield slice(0, len(self)), self
             return
         for span in spans(len(self), size):
             yield slice(*span), self.take(slice(*span))
-
-
-_BATCH_CELLS = 2**21
 
 
 def joined_rows(blocks: Sequence[Rows], cards: Sequence[int]) -> Rows:

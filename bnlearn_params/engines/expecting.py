@@ -34,6 +34,7 @@ from bnlearn_params.engines.tree.solver import TreeSolver, plan_for
 from bnlearn_params.threads import in_order
 
 _PART_ROWS = 2**16
+_PIECE_BATCH_CELLS = 2**19  # finding pieces takes some 30 bytes a cell
 _PASSES = 16
 
 
@@ -129,7 +130,7 @@ def _in_pieces(graph: FactorGraph, rows: Rows, task: Task) -> tuple[Floats, Shar
 
     settled, shard = np.zeros(graph.size), Shard()
     for counts, part in chain.from_iterable(
-        in_order(parts, (batch for _, batch in rows.batches()))
+        in_order(parts, (batch for _, batch in rows.batches(_PIECE_BATCH_CELLS)))
     ):
         settled += counts
         shard.append(part)

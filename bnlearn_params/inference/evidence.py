@@ -68,7 +68,7 @@ def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
         given = {}
     if not hasattr(given, "items"):
         raise DataError(f"Evidence is a mapping {{node: state}}, not {shown(given)}.")
-    columns, roles = (array.copy() for array in graph.derived(_blank))
+    columns, roles = map(np.ndarray.copy, graph.derived(_blank))
     row = Rows(columns, reals={v: np.full(1, np.nan) for v in graph.continuous})
     evidence, by_text = Evidence(given, row, roles), graph.codes_by_text
     nodes, codes, others = [], [], []

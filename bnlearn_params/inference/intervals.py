@@ -32,8 +32,10 @@ from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.nodes.table.dirichlet import beta_interval
 from bnlearn_params.nodes.table.estimator import TableEstimator
+from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical
 
 _COLUMNS = pd.Index(["probability", "std", "lower", "upper"])
+_SHARED_DOUBT = 1.0
 _DRAWS = 1000
 _DRAWN_CELLS = 2**22
 
@@ -173,6 +175,22 @@ class Linearised:
             fixed[self.layout.row_starts], 0, 1 / (self.layout.row_sums(alpha) + 1)
         )
 
+        priors, default = estimator.setup.priors, DEFAULT_PRIORS.get(fit.recipe.method)
+        learned = {v for v in self.layout.nodes if isinstance(priors.get(v, default), Hierarchical)}
+        self.is_unseen = (fit.tally.statistics[0] < 0.5) & self.layout.cells_of(learned) & ~fixed
+
+    def shared_variance(self, slope: Floats) -> float:
+        """Return the covariance between rows that doubt about a learned prior adds.
+
+        A table's cells with no cases have a common factor, whose logarithm has an sd of
+        `_SHARED_DOUBT`. Within one row that doubt is in α already.
+        """
+        layout = self.layout
+        centred = slope - self.mean.theta * layout.spread(layout.row_sums(slope))
+        rows = layout.row_sums(centred * self.is_unseen)
+        tables = np.add.reduceat(rows, layout.first_rows[:-1])
+        return _SHARED_DOUBT**2 * max(float(tables @ tables - rows @ rows), 0)
+
     def row_variances(self, slope: Floats) -> Floats:
         """Return what each row adds to the variance of a quantity, given its θ g."""
         theta, sums = self.mean.theta, self.layout.row_sums
@@ -202,7 +220,7 @@ def _by_delta_method(
     p = probabilities(linear.mean, targets, case)
     variance = np.array(
         [
-            linear.row_variances(x).sum()
+            linear.row_variances(x).sum() + linear.shared_variance(x)
             for x in slopes(linear.mean, targets, case, p, range(len(p)))
         ]
     )

@@ -15,6 +15,7 @@ from bnlearn_params.engines.outcomes import Answers, EntangledError, Expectation
 from bnlearn_params.engines.pruning import query_factors
 from bnlearn_params.engines.solver import Solver, Task
 from bnlearn_params.engines.tree.plan import make_plan
+from bnlearn_params.engines.tree.standing import standing_answer
 from bnlearn_params.errors import DataError, StructureError, TooLargeError, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
@@ -167,6 +168,10 @@ def query(network: Network, target: Any, evidence: EvidenceLike = None) -> Any:
         [mixture], is_approximate = continuous_answers(joint, targets, case)
         warn_if_approximate(is_approximate)
         return distribution_of(mixture, is_approximate)
+    if len(targets) == 1:
+        margin = standing_answer(joint.factors, joint.values.cells, case.row, targets[0])
+        if margin is not None:
+            return _series(margin, index)
     answers, is_approximate = _answer(joint, targets, case)
     result = _series(answers.joint[0], index)
     if is_approximate:

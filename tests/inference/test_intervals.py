@@ -71,3 +71,18 @@ def test_chains_agree_on_a_hidden_nodes_labels_or_draw_a_warning():
     uneven = dict.fromkeys(range(5), K2) | {"h": bp.priors.PseudoCounts({"h": [1, 1.1]})}
     with pytest.warns(bp.ConvergenceWarning, match="R-hat.*mean"):
         bp.sample_posterior(structure, data, prior=uneven, **options)
+
+
+def test_a_learned_prior_widens_only_answers_that_pool_unseen_cells():
+    graph = bp.Structure("[a][b|a]", states={"a": range(20), "b": ["no", "yes"]})
+    counts = bp.Counts(graph, {"a": [30] * 20, "b": [[30, 0]] * 20})
+    learned = bp.fit(graph, counts)
+    alpha = {v: learned.posterior(v).alpha - counts[v] for v in "ab"}
+    known = bp.fit(graph, counts, prior=bp.priors.PseudoCounts(alpha))
+
+    def variances(evidence):
+        return [bp.credible_interval(x, "b", evidence)["std"]["yes"] ** 2 for x in (learned, known)]
+
+    assert np.subtract(*variances({"a": 0})) == pytest.approx(0, abs=1e-15)
+    shifts = learned.cpt("a").values * learned.cpt("b").values.prod(1)
+    assert np.subtract(*variances({})) == pytest.approx(shifts.sum() ** 2 - shifts @ shifts)

@@ -7,7 +7,7 @@ Rows are padded to whole vectors of `WIDTH` numbers, in which all places here ar
 
 import math
 import operator
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -56,6 +56,13 @@ def _vectors(count: Ints) -> Ints:
     return -(-count // WIDTH)
 
 
+def _new_messages(vectors: int) -> tuple[Floats, Floats]:
+    """Return room for forward and backward messages. Both start with certainty."""
+    forward, backward = aligned_zeros(2 * vectors * WIDTH, np.float64).reshape(2, -1)
+    forward[0] = backward[0] = 1
+    return forward, backward
+
+
 class Chains:
     """The matrices' cells come flat, in C order, one matrix after another."""
 
@@ -89,18 +96,27 @@ class Chains:
     def __sizeof__(self) -> int:
         return sum(x.nbytes for x in (*self.layout, self.owners, self.straight, self.turned))
 
-    def run(self, cells: Floats, weights: Floats) -> Messages:
-        matrices, layout = aligned_zeros(self.size * WIDTH, np.float64), self.layout
+    @cached_property
+    def _overlaid(self) -> ChainLayout:
+        """A layout in which each sequence's messages overwrite the last one's, in the cache."""
+        places, starts = self.layout.places, self.layout.starts
+        shifts = (places[starts[:-1] + 1] - 1).repeat(np.diff(starts))
+        return self.layout._replace(places=np.append(0, places[1:-1] - shifts))
+
+    def run(self, cells: Floats, weights: Floats, keeps: bool = True) -> Messages:
+        """Pass the messages. Unless it `keeps` them, only `p` and the slopes come back."""
+        matrices = aligned_zeros(self.size * WIDTH, np.float64)
         matrices[self.straight] = matrices[self.turned] = cells
-        forward, backward = np.empty((2, layout.places[-1] * WIDTH))
-        forward[:WIDTH] = backward[:WIDTH] = np.eye(WIDTH)[0]
-        p, is_compiled = (
-            np.empty(len(layout.numbers)),
-            CHAINS.pays(len(layout.numbers) * _SECONDS_A_LINK),
+        layout, p = self.layout if keeps else self._overlaid, np.empty(len(self.layout.numbers))
+        is_compiled, kept = (
+            CHAINS.pays(len(p) * _SECONDS_A_LINK),
+            _new_messages(layout.places[-1] if keeps else 1),
         )
 
         def task(span: tuple[int, int]) -> Floats:
-            buffers = Buffers(matrices, forward, backward, np.zeros(len(matrices)))
+            ends = self.layout.places[layout.starts[span[0] : span[1] + 1] + 1]
+            forward, backward = kept if keeps else _new_messages(1 + np.diff(ends).max())
+            buffers = Buffers(matrices, forward, backward, aligned_zeros(len(matrices), np.float64))
             if is_compiled:
                 from bnlearn_params.engines.time.message_kernels import pass_messages
 
@@ -110,9 +126,7 @@ class Chains:
                     _pass_uncompiled(layout, buffers, span, weights, p)
             return buffers.slopes
 
-        return Messages(
-            p, forward, backward, reduce(operator.add, in_order(task, self.tasks))[self.straight]
-        )
+        return Messages(p, *kept, reduce(operator.add, in_order(task, self.tasks))[self.straight])
 
     def message(self, messages: Floats, links: Ints, states: Ints) -> Floats:
         """Return entries of the messages after some links. After link −1 there is certainty."""

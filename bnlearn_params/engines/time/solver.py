@@ -96,10 +96,12 @@ class SequenceSolver:
             [part[1] for part in parts]
         )
 
-    def _messages(self, values: Values, weights: Floats) -> tuple[Floats, Floats, Messages]:
+    def _messages(
+        self, values: Values, weights: Floats, keeps: bool = True
+    ) -> tuple[Floats, Floats, Messages]:
         """Return log P(link | the earlier ones), the matrices' cells, and the messages."""
         logs, cells = self._matrices(values)
-        messages = self.chains.run(cells, weights)
+        messages = self.chains.run(cells, weights, keeps)
         return (
             logs.take(self.chains.layout.numbers) + logarithm(np.fmax(messages.p, 0)),
             cells,
@@ -117,7 +119,7 @@ class SequenceSolver:
     def expectation(self, values: Values, weights: Floats) -> Expectation:
         """The slope of a matrix's cells is evidence about its link's ends, under which it is solved
         again."""
-        logs, cells, messages = self._messages(values, weights)
+        logs, cells, messages = self._messages(values, weights, keeps=False)
         total = Expectation(
             np.zeros(self.slices.graph.size),
             log_likelihood=float(

@@ -159,7 +159,7 @@ class Region:
         options = clarabel.DefaultSettings()
         options.verbose, options.direct_solve_method = False, "qdldl"
         options.tol_gap_abs = options.tol_gap_rel = options.tol_feas = tolerance
-        options.iterative_refinement_enable = tolerance < 1e-8
+        options.iterative_refinement_enable = False  # the next of Newton's steps does that
         cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(ends) - equalities)]
         bend = sparse.triu(cells.T @ sparse.diags(curvature) @ cells, format="csc")
         slope = cells.T @ (curvature * (last - centre))
@@ -174,7 +174,7 @@ class Region:
     def _by_newton(self, weights: Floats, start: Floats) -> Floats:
         """Solve a quadratic programme for each step. The first is rough least squares."""
         totals = weights.sum(1, keepdims=True).repeat(weights.shape[1])
-        flat, table = weights.ravel(), self._solved(totals, start.ravel(), 1e-3)
+        flat, table = weights.ravel(), self._solved(totals, start.ravel(), 1e-5)
         point, tolerance = np.maximum(table, start.ravel() / 10 + 1e-6), 1e-6
         for _ in range(_MOST_STEPS):
             table = self._solved(flat / point**2, 2 * point, tolerance)
