@@ -61,7 +61,7 @@ def csv_rows():
 def files():
     comparison("From a file", csv_rows())
     with tempfile.TemporaryDirectory() as folder:
-        sizes = [(10**n, "csv") for n in (6, 7)] + [(10**n, "parquet") for n in (6, 7, 8)]
+        sizes = [(10**n, kind) for kind in ("csv", "parquet") for n in (6, 7)]
         header = ["Format", "Rows", "Time", "Peak memory of the process"]
         table("Streaming alarm", header, (streamed(folder, *size) for size in sizes))
 

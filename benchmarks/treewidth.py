@@ -90,6 +90,8 @@ def network_row(name):
             )
         except subprocess.CalledProcessError:
             return [name, duration(ours), f"no answer in {PATIENCE} s and 8 GB", ""]
+    if np.allclose(tables, flat(start)):
+        return [name, duration(ours), "gives its start back", ""]
     agree(flat(our_steps(start, data[:THEIR_ROWS], steps)), np.array(tables), 1e-6)
     theirs = seconds / (steps + 1) / THEIR_ROWS
     return [name, duration(ours), duration(theirs), ratio(theirs, ours)]

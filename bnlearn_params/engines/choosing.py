@@ -39,8 +39,13 @@ def needs_pieces(graph: FactorGraph, rows: Rows, roles: Ints, factors: Flags) ->
         return True
     if len(rows) == 1:
         return False
-    length = graph.derived(_log_cards)[factors & (roles != UNOBSERVED)].sum()
-    return bool(rows.likelihoods) or -length < _LEAST_LOG
+    if rows.likelihoods:
+        return True
+    lengths = graph.derived(_log_cards) * (factors & (roles != UNOBSERVED))
+    if -lengths.sum() >= _LEAST_LOG:
+        return False
+    observed = (rows.codes(None, slice(None, None, len(rows) // _SAMPLE_ROWS + 1)) >= 0).mean(1)
+    return bool(-lengths[: len(observed)] @ observed < _LEAST_LOG)
 
 
 def pieces_are_cheaper(graph: FactorGraph, rows: Rows, task: Task, tree_work: float) -> bool:

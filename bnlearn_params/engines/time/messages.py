@@ -53,7 +53,7 @@ class Messages(NamedTuple):
 
 
 def _vectors(count: Ints) -> Ints:
-    return -(-count // WIDTH)
+    return -(-count // WIDTH)  # type: ignore[no-any-return]
 
 
 def _new_messages(vectors: int) -> tuple[Floats, Floats]:
@@ -147,7 +147,7 @@ def _total(message: Floats) -> Floats:
     sums = message.reshape(-1, WIDTH).cumsum(0)[-1]
     while half := len(sums) // 2:
         sums = sums[:half] + sums[half:]
-    return sums
+    return sums  # type: ignore[no-any-return]
 
 
 def _pass_uncompiled(

@@ -51,7 +51,7 @@ class Shape(NamedTuple):
     def features(self, rows: Ints) -> Ints:
         """Return which intercept and effects each row has, with the axes (row, 1 + parent)."""
         strides, cards, firsts = _places(self)
-        return rows[:, None] // strides % cards + firsts
+        return rows[:, None] // strides % cards + firsts  # type: ignore[no-any-return]
 
 
 @functools.lru_cache(512)
