@@ -164,15 +164,15 @@ def covers(trial, share, rows=200):
 
 def intervals():
     cases = {
-        "Complete data, 20 rows": (0, 20),
-        "Complete data, 200 rows": (0, 200),
-        "30% gaps, 200 rows, `sample_posterior`": (0.3, 200),
+        "Complete data, 20 rows": (1000, 0, 20),
+        "Complete data, 200 rows": (1000, 0, 200),
+        "30% gaps, 200 rows, `sample_posterior`": (200, 0.3, 200),
     }
     rows = (
-        [name, f"{np.mean([covers(trial, *case) for trial in range(1000)]):.1%}"]
-        for name, case in cases.items()
+        [name, f"{trials:,}", f"{np.mean([covers(k, *case) for k in range(trials)]):.1%}"]
+        for name, (trials, *case) in cases.items()
     )
-    table("Coverage of 90% intervals in 1,000 trials", ["Data", "Truth inside"], rows)
+    table("Coverage of 90% intervals", ["Data", "Trials", "Truth inside"], rows)
     alarm = standard("alarm")
     question = (
         bp.fit(alarm, bp.sample(alarm, 2000, seed=0)),
