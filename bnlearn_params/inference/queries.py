@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Flags, Floats, Ints
+from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.engines.choosing import solver_for
 from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, FactorGraph
 from bnlearn_params.engines.outcomes import Answers, EntangledError, Expectation, Mixtures
@@ -120,7 +120,7 @@ def factor_marginals(joint: Joint, evidence: Evidence) -> Floats:
 def node_margins(joint: Joint, counts: Floats) -> Floats:
     """Return P(variable) from the factors' marginals, for all variables in one flat vector."""
     factors = joint.factors
-    return np.bincount(factors.derived(_own_states), counts, factors.scopes.state_start[-1])  # type: ignore[return-value]
+    return summed_by(factors.derived(_own_states), counts, factors.scopes.state_start[-1])
 
 
 def _own_states(factors: FactorGraph) -> Ints:

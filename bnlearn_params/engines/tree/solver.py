@@ -20,6 +20,20 @@ def _no_soft_evidence(graph: FactorGraph) -> Floats:
     return np.ones(graph.scopes.state_start[-1])
 
 
+def inputs_of(
+    graph: FactorGraph, cells: Floats, codes: Codes, likelihoods: Mapping[int, Floats]
+) -> Inputs:
+    """Return what a plan reads. All rows share the `likelihoods`."""
+    likelihood = graph.derived(_no_soft_evidence)
+    if likelihoods:
+        likelihood, starts = likelihood.copy(), graph.scopes.state_start
+        for v, vector in likelihoods.items():
+            likelihood[starts[v] : starts[v + 1]] = vector[0]
+    if not cells.flags.writeable:  # as after unpickling; numba would compile once more
+        cells = cells.copy()
+    return Inputs(cells.reshape(-1, graph.size), likelihood, codes)
+
+
 def plan_for(graph: FactorGraph, roles: Ints, task: Task, rows: int) -> Plan:
     """Plan a task. Observed targets stay in the tree."""
     if any(roles[v] == OBSERVED for v in task.targets):
@@ -54,14 +68,7 @@ class TreeSolver(Solver):
         )
 
     def _inputs(self, cells: Floats) -> Inputs:
-        likelihood = self.graph.derived(_no_soft_evidence)
-        if self.likelihoods:
-            likelihood, starts = likelihood.copy(), self.graph.scopes.state_start
-            for v, vector in self.likelihoods.items():
-                likelihood[starts[v] : starts[v + 1]] = vector[0]
-        if not cells.flags.writeable:  # as after unpickling; numba would compile once more
-            cells = cells.copy()
-        return Inputs(cells.reshape(-1, self.graph.size), likelihood, self.codes)
+        return inputs_of(self.graph, cells, self.codes, self.likelihoods)
 
     def _rescuer(self, rows: Ints) -> PieceSolver:
         codes = np.full((len(self.graph), len(rows)), GAP, dtype=self.codes.dtype)

@@ -14,14 +14,15 @@ from bnlearn_params.engines.factor_graph import PARTLY_OBSERVED, FactorGraph
 from bnlearn_params.engines.outcomes import EntangledError
 from bnlearn_params.engines.tree import run
 from bnlearn_params.engines.tree.plan import Plan, make_plan
-from bnlearn_params.engines.tree.plan_format import TINY, Inputs
+from bnlearn_params.engines.tree.plan_format import TINY
+from bnlearn_params.engines.tree.solver import inputs_of
 
 _MOST_VARIABLES = 100
 _MOST_WORK = 8000
 
 
-def _standing_plan(graph: FactorGraph) -> tuple[Plan, Floats] | None:
-    """Return the plan, in which any variable may be observed, and neutral soft evidence."""
+def _standing_plan(graph: FactorGraph) -> Plan | None:
+    """Return the plan, in which any variable may be observed."""
     if graph.densities or len(graph) > _MOST_VARIABLES or graph.size > _MOST_WORK // 2:
         return None
     roles = np.full(len(graph), PARTLY_OBSERVED, dtype=np.int64)
@@ -29,19 +30,17 @@ def _standing_plan(graph: FactorGraph) -> tuple[Plan, Floats] | None:
         plan = make_plan(graph, roles, graph.all_but(), gradients=True)
     except EntangledError:
         return None
-    return (plan, np.ones(graph.scopes.state_start[-1])) if plan.work <= _MOST_WORK else None
+    return plan if plan.work <= _MOST_WORK else None
 
 
 def standing_answer(graph: FactorGraph, cells: Floats, row: Rows, v: int) -> Floats | None:
     """Return P(v | row), or None if the query needs a plan of its own."""
     if row.likelihoods or len(row.columns) < len(graph):
         return None
-    standing = graph.derived(_standing_plan)
-    if standing is None or standing[0].cells > settings.tree_cells:
+    plan = graph.derived(_standing_plan)
+    if plan is None or plan.cells > settings.tree_cells:
         return None
-    plan, likelihood = standing
-    cells = cells if cells.flags.writeable else cells.copy()  # or numba would compile once more
-    p, counts = run.lone_counts(plan, Inputs(cells[None], likelihood, row.codes(plan.columns)))
+    p, counts = run.lone_counts(plan, inputs_of(graph, cells, row.codes(plan.columns), {}))
     if not p[0] >= TINY:
         return None
     margin: Floats = np.add.reduce(
