@@ -11,6 +11,11 @@ from benchmarks.tools import duration, geometric_mean, number, ratio, table, tim
 from tests.standard import NAMES, standard, to_pyagrum
 
 SHARES = 0, 0.2, 0.7
+SET_UPS = (
+    (pyagrum.LazyPropagation, 1),
+    (pyagrum.LazyPropagation, 2),
+    (pyagrum.VariableElimination, 1),
+)
 
 
 def questions(network, share, count):
@@ -20,48 +25,42 @@ def questions(network, share, count):
         yield target, {v: case[v] for v in rest[: round(share * len(rest))]}
 
 
-def our_time(network, asked):
+def our_round(network, asked):
     """Each round has its own copy of the network, so that no plan is left from the last."""
-    copies = [pickle.loads(pickle.dumps(network)) for _ in range(4)]
-    for copy in copies:
-        bp.query(copy, network.nodes[0], {network.nodes[0]: set(network.states(network.nodes[0]))})
+    copy, first = pickle.loads(pickle.dumps(network)), network.nodes[0]
+    bp.query(copy, first, {first: set(network.states(first))})
+    return timed(lambda: [bp.query(copy, *question) for question in asked], 1, warm=False)
 
+
+def their_round(engine, numbered):
     def ask():
-        copy = copies.pop()
-        return [bp.query(copy, *question) for question in asked]
-
-    return timed(ask, 3)
-
-
-def their_time(network, asked):
-    """Return the time and answers of pyAgrum's fastest set-up. A round reuses one engine."""
-    model = to_pyagrum(network)
-    numbered = [(t, {v: network.states(v).index(s) for v, s in e.items()}) for t, e in asked]
-
-    def ask(engine):
         for target, evidence in numbered:
             engine.setTargets({target})
             engine.setEvidence(evidence)
             yield engine.posterior(target).tolist()
 
-    results = []
-    for kind, threads in (
-        (pyagrum.LazyPropagation, 1),
-        (pyagrum.LazyPropagation, 2),
-        (pyagrum.VariableElimination, 1),
-    ):
-        for _ in range(3):
-            engine = kind(model)
-            engine.setNumberOfThreads(threads)
-            results.append(timed(lambda engine=engine: list(ask(engine)), 1, warm=False))
-    return min(results)
+    return timed(lambda: list(ask()), 1, warm=False)
+
+
+def race(network, asked):
+    """Return our best time, and that of pyAgrum's fastest set-up. The rounds take turns."""
+    model, ours, theirs = to_pyagrum(network), [], []
+    numbered = [(t, {v: network.states(v).index(s) for v, s in e.items()}) for t, e in asked]
+    for kind, threads in SET_UPS * 3:
+        engine = kind(model)
+        engine.setNumberOfThreads(threads)
+        our_time, answers = our_round(network, asked)
+        their_time, others = their_round(engine, numbered)
+        agree(np.concatenate(answers), np.concatenate(others))
+        ours.append(our_time)
+        theirs.append(their_time)
+    return min(ours), min(theirs)
 
 
 def changing_evidence_row():
     alarm = standard("alarm")
     asked = list(questions(alarm, 0.8, 300))
-    (ours, answers), (theirs, others) = our_time(alarm, asked), their_time(alarm, asked)
-    agree(np.concatenate(answers), np.concatenate(others))
+    ours, theirs = race(alarm, asked)
     return versus(
         "One query on alarm, a new 80% observed each time",
         ours / len(asked),
@@ -77,8 +76,7 @@ def query():
         network, cells = standard(name), []
         for share in SHARES:
             asked = list(questions(network, share, 20 if len(network.nodes) < 100 else 6))
-            (ours, answers), (theirs, others) = our_time(network, asked), their_time(network, asked)
-            agree(np.concatenate(answers), np.concatenate(others))
+            ours, theirs = race(network, asked)
             ratios[name, share] = theirs / ours
             cells.append(f"{duration(ours / len(asked))}, {ratio(theirs, ours)}")
         return [name, *cells]

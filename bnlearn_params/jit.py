@@ -29,7 +29,8 @@ _LOAD_SECONDS = 0.005
 _PACKAGE = Path(__file__).parent
 
 _lock = threading.RLock()
-_helpers: list[Callable[..., Any]] = []
+_helpers: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
+"""What kernels may call, each with its source, until numba has been told."""
 _families: list["KernelFamily"] = []
 _forced: bool | None = None
 
@@ -101,20 +102,35 @@ class KernelFamily:
         @functools.wraps(function)
         def run(*arguments: Any) -> Any:
             if self.pays():
-                return compiled(*arguments)
+                return compiled.run(arguments)
             with self.uncompiled():
                 return function(*arguments)
 
+        _helpers.append((run, function))
         return cast(F, run)
 
     def vector_kernel(self, function: F) -> F:
         """Make a kernel that only runs compiled. Its caller asks `pays` first, and has a twin."""
-        return cast(F, _Compiled(self, function))
+        compiled = _Compiled(self, function)
+
+        @functools.wraps(function)
+        def run(*arguments: Any) -> Any:
+            return compiled.run(arguments)
+
+        _helpers.append((run, function))
+        return cast(F, run)
+
+    def fixed_kernel(self, function: F, *example: Any) -> F:
+        """Compile a kernel for the types of an example call, and check no later call's types.
+
+        Finding the types of a few dozen arrays takes longer than a very small job.
+        """
+        return cast(F, _Compiled(self, function).machine_code(example))
 
 
 def subkernel(function: F) -> F:
     """Let kernels call a function, which stays an ordinary one for Python."""
-    _helpers.append(function)
+    _helpers.append((function, function))
     return function
 
 
@@ -132,10 +148,19 @@ class _Compiled:
         self._family, self._function = family, function
         self._dispatcher: Any = None
 
-    def __call__(self, *arguments: Any) -> Any:
-        # Kernels do not raise, so an error comes from before the kernel has touched anything.
-        with suppress(Exception):
+    def run(self, arguments: tuple[Any, ...]) -> Any:
+        try:
             return (self._dispatcher or self._make(cache=True))(*arguments)
+        except Exception:  # kernels do not raise, so this one has not yet touched anything
+            return self._run_afresh(arguments)
+
+    def machine_code(self, arguments: tuple[Any, ...]) -> Any:
+        from numba import typeof
+
+        self.run(arguments)
+        return self._dispatcher.compile(tuple(map(typeof, arguments)))
+
+    def _run_afresh(self, arguments: tuple[Any, ...]) -> Any:
         with suppress(Exception):
             for path in _cache_files(f"*.{self._function.__qualname__}-*"):
                 path.unlink(missing_ok=True)
@@ -144,31 +169,43 @@ class _Compiled:
 
     def _make(self, cache: bool) -> Any:
         import numba
-        from numba.extending import register_jitable
 
         function = self._function
         with _lock:
             while _helpers:
-                register_jitable(**_OPTIONS)(_helpers.pop())
+                _register(*_helpers.pop())
             digest = _dependencies(function)
             function.__qualname__ = f"{function.__name__}_{self._family.name}_{digest:08x}"
             self._dispatcher = numba.njit(cache=cache, nogil=True, **_OPTIONS)(function)
         return self._dispatcher
 
 
-def _dependencies(function: Callable[..., Any]) -> int:
-    """Digest the constants, and the files of this package, that a kernel's file has imported.
+def _register(called: Callable[..., Any], source: Callable[..., Any]) -> None:
+    from numba.extending import overload
 
-    Numba's cache notices changes to that file alone. The digest goes into the cache entry's name,
-    so that an upgrade which changes only, say, the vector instructions cannot run stale code.
+    overload(called, jit_options=_OPTIONS, strict=False)(lambda *arguments: source)
+
+
+def _dependencies(function: Callable[..., Any]) -> int:
+    """Digest the constants and the files of this package from which a kernel is compiled.
+
+    Numba's cache notices changes to the kernel's own file alone. The digest goes into the entry's
+    name, so that an upgrade which changes only, say, the vector instructions cannot run stale code.
     """
-    digest, modules = 0, set()
-    for value in function.__globals__.values():
-        if isinstance(value, int):
-            digest = zlib.crc32(repr(value).encode(), digest)
-        name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        if str(name).startswith(f"{__package__}."):
-            modules.add(name)
-    for name in sorted(modules):
-        digest = zlib.crc32(Path(sys.modules[name].__file__ or "").read_bytes(), digest)
+    digest, modules = 0, [function.__module__]
+    for name in modules:
+        module = sys.modules[name]
+        digest = zlib.crc32(Path(module.__file__ or "").read_bytes(), digest)
+        if name == function.__module__ or {"subkernel", "instruction"} & vars(module).keys():
+            constants = [value for value in vars(module).values() if isinstance(value, int)]
+            digest = zlib.crc32(repr(constants).encode(), digest)
+            modules += sorted(_imports(module).difference(modules))
     return digest
+
+
+def _imports(module: ModuleType) -> set[str]:
+    names = (
+        value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
+        for value in vars(module).values()
+    )
+    return {name for name in names if name.startswith(f"{__package__}.")}

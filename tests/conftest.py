@@ -5,6 +5,7 @@ import pytest
 
 import bnlearn_params as bp
 from bnlearn_params.engines import choosing, expecting
+from bnlearn_params.engines.tree.lone import LoneQueries
 
 os.environ["MPLBACKEND"] = "agg"
 hypothesis.settings.register_profile(
@@ -52,3 +53,4 @@ def engine(request, monkeypatch):
     if request.param == "pieces":
         for module in (choosing, expecting):
             monkeypatch.setattr(module, "needs_pieces", lambda *arguments: True)
+        monkeypatch.setattr(LoneQueries, "answer", lambda *arguments: None)

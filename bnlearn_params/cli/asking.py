@@ -23,8 +23,7 @@ from bnlearn_params.data.request import other_key
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import tail_probability
 from bnlearn_params.formats.io import load, save
-from bnlearn_params.graph.graph import label_index
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction, queries
 from bnlearn_params.inference.forecasts import COLUMNS, block_intervals, predict_interval

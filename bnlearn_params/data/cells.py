@@ -14,8 +14,7 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.data.guard import tidy
 from bnlearn_params.data.raw import Column, RawBlock, Style
 from bnlearn_params.errors import DataError, shown
-from bnlearn_params.graph.graph import label_index
-from bnlearn_params.graph.labels import loose_key
+from bnlearn_params.graph.labels import label_index, loose_key
 
 SPREADSHEET_ERRORS = frozenset(
     {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,7 +133,7 @@ class FactorGraph:
         """Return `build(self)`, computed once."""
         if build not in self._derived:
             self._derived[build] = build(self)
-        return cast(T, self._derived[build])
+        return self._derived[build]  # type: ignore[no-any-return]
 
     def factor(self, flat: NDArray[Any], v: int) -> NDArray[Any]:
         """Return a view of factor v's part of `flat`, with one axis per member of its scope."""

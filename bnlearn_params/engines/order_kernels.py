@@ -55,9 +55,46 @@ def group_factors(families: Families, free: Flags, wanted: Flags, group: Ints) -
             group[v] = -1
 
 
+class Marks(NamedTuple):
+    """One entry per variable. `mark_query` reads the first, and writes the others."""
+
+    has_choice: Flags
+    free: Flags
+    wanted: Flags
+    factors: Flags
+    groups: Ints
+
+    @staticmethod
+    def of(has_choice: Flags) -> "Marks":
+        free, wanted, factors = np.empty((3, len(has_choice)), np.bool_)
+        return Marks(has_choice, free, wanted, factors, np.empty(len(has_choice), np.int64))
+
+
 @PLANNING.kernel
-def add_checks(families: Families, roles: Ints, has_zeros: Flags, factors: Flags) -> None:
-    """Add to `factors` those that decide whether the evidence is possible at all."""
+def mark_query(
+    families: Families, roles: Ints, targets: Ints, has_zeros: Flags, marks: Marks
+) -> None:
+    """Mark the factors that P(targets | evidence) depends on. No target may be OBSERVED.
+
+    Unless `has_zeros` is empty, also mark those that decide whether the evidence is possible.
+    """
+    has_choice, free, wanted, factors, groups = marks
+    for v in range(len(roles)):
+        free[v] = roles[v] != OBSERVED and has_choice[v]
+        wanted[v], factors[v] = roles[v] != UNOBSERVED, False
+    for v in targets:
+        wanted[v] = True
+    group_factors(families, free, wanted, groups)
+    for v in targets:
+        factors[v] = factors[groups[v] if groups[v] >= 0 else v] = True
+    for v in range(len(roles)):
+        factors[v] |= groups[v] >= 0 and factors[groups[v]]
+    if len(has_zeros):
+        _add_checks(families, roles, has_zeros, factors)
+
+
+@subkernel
+def _add_checks(families: Families, roles: Ints, has_zeros: Flags, factors: Flags) -> None:
     family_start, family, order = families
     for i in range(len(order) - 1, -1, -1):
         v = order[i]

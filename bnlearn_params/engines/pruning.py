@@ -6,7 +6,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Flags, Ints
 from bnlearn_params.engines import order_kernels
-from bnlearn_params.engines.factor_graph import OBSERVED, UNOBSERVED, FactorGraph
+from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, UNOBSERVED, FactorGraph
 
 
 def free_variables(graph: FactorGraph, roles: Ints) -> Flags:
@@ -30,17 +30,19 @@ def evidence_factors(graph: FactorGraph, roles: Ints) -> Flags:
     return wanted
 
 
+def with_free_targets(roles: Ints, targets: Sequence[int]) -> Ints:
+    """Return roles in which an observed target stays in the tree, with its state as a likelihood."""
+    if observed := [v for v in targets if roles[v] == OBSERVED]:
+        roles = roles.copy()
+        roles[observed] = PARTLY_OBSERVED
+    return roles
+
+
 def query_factors(
     graph: FactorGraph, roles: Ints, targets: Sequence[int], has_zeros: Flags | None = None
 ) -> Flags:
     """Return the factors that P(targets | evidence) depends on, or that can rule it out."""
-    wanted = roles != UNOBSERVED
-    factors = np.zeros(len(roles), dtype=np.bool_)
-    for v in targets:
-        wanted[v] = factors[v] = True
-    groups = factor_groups(graph, roles, wanted)
-    for group in {groups[v] for v in targets} - {-1}:
-        factors |= groups == group
-    if has_zeros is not None:
-        order_kernels.add_checks(graph.families, roles, has_zeros, factors)
-    return factors
+    marks, roles = order_kernels.Marks.of(graph.has_choice), with_free_targets(roles, targets)
+    has_zeros = np.empty(0, np.bool_) if has_zeros is None else has_zeros
+    order_kernels.mark_query(graph.families, roles, np.array(targets, np.int64), has_zeros, marks)
+    return marks.factors

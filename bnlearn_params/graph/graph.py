@@ -60,7 +60,7 @@ class Graph:
         """Return `build(self)`, computed once."""
         if build not in self._derived:
             self._derived[build] = build(self)
-        return cast(T, self._derived[build])
+        return self._derived[build]  # type: ignore[no-any-return]
 
     def name(self, v: int) -> str:
         """Return node v's name for a message."""
@@ -173,15 +173,11 @@ class Graph:
             if isinstance(node, str) and states is not None
         }
 
-    @cached_property
-    def _pandas_indexes(self) -> dict[int, pd.Index]:
-        return {}
-
     def pandas_index(self, v: int) -> pd.Index:
         """Return node v's states as an index that the caller may rename."""
-        if v not in self._pandas_indexes:
-            self._pandas_indexes[v] = label_index(self.states(v).labels, self.nodes[v])
-        return self._pandas_indexes[v].view()
+        index = self.states(v).pandas_index.view()
+        index.name = self.nodes[v]
+        return index
 
     def product_index(self, nodes: Iterable[int]) -> pd.MultiIndex:
         """Return every combination of the nodes' states, the last node changing fastest."""
@@ -303,10 +299,3 @@ def how_to_declare(node: Label) -> str:
     return "Declare them with " + advice(
         f"Structure(..., states={{{shown(node)}: [...]}}).", f"--states {node}=a,b,c."
     )
-
-
-def label_index(labels: Iterable[Label], name: Label = None) -> pd.Index:
-    """Return labels as a pandas index in which each keeps its type."""
-    items = list(labels)
-    mixed = len({type(label) for label in items}) > 1
-    return pd.Index(items, name=name, dtype=object if mixed else None, tupleize_cols=False)

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 Label = Hashable
 
@@ -81,5 +82,14 @@ class LabelIndex:
 
     def find(self, label: Label) -> int | None:
         """Return the position if exactly one fits."""
+        if type(label) is str and label in self._exact and len(self._exact) == len(self.labels):
+            return self._exact[label]
         found = self.matches(label)
         return found[0] if len(found) == 1 else None
+
+
+def label_index(labels: Iterable[Label], name: Label = None) -> pd.Index:
+    """Return labels as a pandas index in which each keeps its type."""
+    items = list(labels)
+    mixed = len({type(label) for label in items}) > 1
+    return pd.Index(items, name=name, dtype=object if mixed else None, tupleize_cols=False)

@@ -1,5 +1,6 @@
 """The states of one discrete node."""
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence, Set
 from functools import cached_property
@@ -11,7 +12,11 @@ import pandas as pd
 from bnlearn_params.arrays import GAP
 from bnlearn_params.errors import StructureError, listed, shown
 from bnlearn_params.graph.intervals import Ranges, locate, range_of, spelt_ranges
-from bnlearn_params.graph.labels import Label, LabelIndex, as_number, plain
+from bnlearn_params.graph.labels import Label, LabelIndex, as_number, label_index, plain
+
+_MOST_SHARED_LABELS = 100
+# Making an index takes longer than a small query, and many nodes have the same states.
+_shared_index = functools.lru_cache(1024)(label_index)
 
 
 class States(LabelIndex):
@@ -33,10 +38,18 @@ class States(LabelIndex):
         is_news = given_ranges is not None and given_ranges != spelt_ranges(self.labels)
         self.given_ranges = given_ranges if is_news else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "pandas_index"}
+
     @cached_property
     def ranges(self) -> Ranges | None:
         """The range of numbers of each state, if the node takes numbers."""
         return self.given_ranges or spelt_ranges(self.labels)
+
+    @cached_property
+    def pandas_index(self) -> pd.Index:
+        is_shared = self.is_text and len(self.labels) <= _MOST_SHARED_LABELS
+        return (_shared_index if is_shared else label_index)(self.labels)
 
     @cached_property
     def _alias_index(self) -> LabelIndex:

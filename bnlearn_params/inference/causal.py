@@ -17,9 +17,9 @@ from bnlearn_params.errors import (
     tail_probability,
     warn,
 )
-from bnlearn_params.graph.graph import Graph, label_index, require_static
+from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.kind import Table
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, finite_number, read_evidence
 from bnlearn_params.inference.intervals import answers_over_draws, parameter_draws

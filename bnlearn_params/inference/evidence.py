@@ -68,20 +68,20 @@ def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
         given = {}
     if not hasattr(given, "items"):
         raise DataError(f"Evidence is a mapping {{node: state}}, not {shown(given)}.")
-    columns, roles = map(np.ndarray.copy, graph.derived(_blank))
-    row = Rows(columns, reals={v: np.full(1, np.nan) for v in graph.continuous})
-    evidence, by_text = Evidence(given, row, roles), graph.codes_by_text
-    nodes, codes, others = [], [], []
+    no_codes, no_roles = graph.derived(_blank)
+    columns, roles = no_codes.copy(), no_roles.copy()
+    row = Rows(columns)
+    for v in graph.continuous:
+        row.reals[v] = np.full(1, np.nan)
+    evidence, others = Evidence(given, row, roles), []
+    # Most evidence is text that matches exactly, and there may be a thousand items of it.
+    by_text, code_of, role_of = graph.codes_by_text, columns[:, 0].data, roles.data
     for node, value in given.items():
-        # Most evidence is text that matches exactly, and there may be a thousand items of it.
         if type(value) is str and (found := by_text.get(node)) and value in found[1]:
-            nodes.append(found[0])
-            codes.append(found[1][value])
+            v, codes = found
+            code_of[v], role_of[v] = codes[value], OBSERVED
         else:
             others.append((graph.position(node), value))
-    if nodes:
-        observed = np.array(nodes)
-        roles[observed], columns[observed, 0] = OBSERVED, codes
     for v, value in others:
         _add(graph, evidence, v, value)
     return evidence

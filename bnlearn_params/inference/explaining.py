@@ -13,8 +13,8 @@ from bnlearn_params.engines.chance import generator
 from bnlearn_params.engines.factor_graph import OBSERVED
 from bnlearn_params.engines.outcomes import Mixtures
 from bnlearn_params.errors import DataError
-from bnlearn_params.graph.graph import Graph, label_index
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
 from bnlearn_params.inference.intervals import (
     Linearised,

@@ -13,8 +13,8 @@ from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.raw import Column, Numbers, RawBlock, narrowed
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import table_of
-from bnlearn_params.graph.graph import Graph, label_index
-from bnlearn_params.graph.labels import as_number, exact_key
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import as_number, exact_key, label_index
 from bnlearn_params.inference.completion import best_completions
 from bnlearn_params.inference.prediction import Scoring, joined
 from bnlearn_params.inference.sampling import categorical, column_of

@@ -15,7 +15,8 @@ from bnlearn_params.engines.outcomes import Answers
 from bnlearn_params.engines.pieces.solver import PieceSolver
 from bnlearn_params.engines.tree.solver import TreeSolver
 from bnlearn_params.errors import StructureError, tail_probability, whole_number
-from bnlearn_params.graph.graph import Graph, label_index
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
 from bnlearn_params.inference.queries import (
     case_solver,

@@ -10,12 +10,12 @@ import pandas as pd
 from bnlearn_params import settings
 from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.engines.choosing import solver_for
-from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, FactorGraph
-from bnlearn_params.engines.outcomes import Answers, EntangledError, Expectation, Mixtures
+from bnlearn_params.engines.factor_graph import FactorGraph
+from bnlearn_params.engines.outcomes import EntangledError, Expectation, Mixtures
 from bnlearn_params.engines.pruning import query_factors
 from bnlearn_params.engines.solver import Solver, Task
+from bnlearn_params.engines.tree.lone import LONE
 from bnlearn_params.engines.tree.plan import make_plan
-from bnlearn_params.engines.tree.standing import standing_answer
 from bnlearn_params.errors import DataError, StructureError, TooLargeError, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
@@ -29,7 +29,9 @@ from bnlearn_params.nodes.table.layout import MOST_PARENTS
 
 # Past this many multiplications, one pruned query per node tends to beat the whole tree.
 _WHOLE_TREE_WORK = 50_000_000
-_REMEDY = "Observe more nodes, or ask about fewer."
+
+_Answer = tuple[Floats, bool, Floats | None]
+"""Probabilities, whether they are approximate, and their standard errors if they were sampled."""
 
 
 def read_targets(graph: Graph, target: Any) -> tuple[list[int], pd.Index | None]:
@@ -61,31 +63,34 @@ def case_solver(joint: Joint, evidence: Evidence, task: Task) -> Solver:
     try:
         return solver_for(joint.factors, evidence.row, evidence.roles, task)
     except EntangledError as error:
-        raise named_error(joint.graph, error, _REMEDY) from None
+        raise named_error(joint.graph, error) from None
 
 
 def query_task(joint: Joint, roles: Ints, targets: Sequence[int], has_zeros: Flags | None) -> Task:
-    """Return the task of finding P(targets | evidence). Observed targets stay in the tree."""
-    if any(roles[v] == OBSERVED for v in targets):
-        roles = roles.copy()
-        roles[list(targets)] = PARTLY_OBSERVED
+    """Return the task of finding P(targets | evidence)."""
     factors = query_factors(joint.factors, roles, targets, has_zeros)
     return Task(factors, targets, prunes=True, has_zeros=has_zeros)
 
 
-def _answer(joint: Joint, targets: Sequence[int], evidence: Evidence) -> tuple[Answers, bool]:
-    """Return the one row of answers, and whether it is approximate."""
-    solver = case_solver(
-        joint, evidence, query_task(joint, evidence.roles, targets, joint.has_zeros)
-    )
-    answers = solver.answers(joint.values)
-    evidence.check_possible(answers.log_p[0])
-    return answers, bool(solver.approximate_count)
+def _answer(joint: Joint, targets: Sequence[int], evidence: Evidence) -> _Answer:
+    if not LONE.pays():
+        with LONE.uncompiled():
+            return _solved(joint, targets, evidence)
+    found = joint.lone_queries.answer(evidence.row, evidence.roles, targets)
+    return _solved(joint, targets, evidence) if found is None else (found, False, None)
+
+
+def _solved(joint: Joint, targets: Sequence[int], evidence: Evidence) -> _Answer:
+    task = query_task(joint, evidence.roles, targets, joint.has_zeros)
+    solver = case_solver(joint, evidence, task)
+    log_p, answers, errors = solver.answers(joint.values)
+    evidence.check_possible(log_p[0])
+    return answers[0], bool(solver.approximate_count), None if errors is None else errors[0]
 
 
 def probabilities(joint: Joint, targets: Sequence[int], evidence: Evidence) -> Floats:
     """Return P(targets | evidence), flat, with the last target changing fastest."""
-    return _answer(joint, targets, evidence)[0].joint[0]  # type: ignore[no-any-return]
+    return _answer(joint, targets, evidence)[0]
 
 
 def expected(joint: Joint, evidence: Evidence, factors: Flags) -> Expectation:
@@ -168,17 +173,13 @@ def query(network: Network, target: Any, evidence: EvidenceLike = None) -> Any:
         [mixture], is_approximate = continuous_answers(joint, targets, case)
         warn_if_approximate(is_approximate)
         return distribution_of(mixture, is_approximate)
-    if len(targets) == 1:
-        margin = standing_answer(joint.factors, joint.values.cells, case.row, targets[0])
-        if margin is not None:
-            return _series(margin, index)
-    answers, is_approximate = _answer(joint, targets, case)
-    result = _series(answers.joint[0], index)
+    answers, is_approximate, errors = _answer(joint, targets, case)
+    result = _series(answers, index)
     if is_approximate:
         warn_if_approximate(1)
         result.attrs["approximate"] = True
-        if answers.errors is not None:
-            result.attrs["std_error"] = dict(zip(index, answers.errors[0].tolist(), strict=True))
+        if errors is not None:
+            result.attrs["std_error"] = dict(zip(index, errors.tolist(), strict=True))
     return result
 
 

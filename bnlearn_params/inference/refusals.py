@@ -10,9 +10,11 @@ from bnlearn_params.engines.outcomes import EntangledError
 from bnlearn_params.errors import ApproximationWarning, TooLargeError, listed, warn
 from bnlearn_params.graph.graph import Graph
 
+_REMEDY = "Observe more nodes, or ask about fewer."
+
 
 @contextmanager
-def naming(graph: Graph, remedy: str = "Observe more nodes, or ask about fewer.") -> Iterator[None]:
+def naming(graph: Graph, remedy: str = _REMEDY) -> Iterator[None]:
     """Turn an engine's refusal into one that names the nodes and the rows."""
     try:
         yield
@@ -20,7 +22,7 @@ def naming(graph: Graph, remedy: str = "Observe more nodes, or ask about fewer."
         raise named_error(graph, error, remedy) from None
 
 
-def named_error(graph: Graph, error: EntangledError, remedy: str) -> TooLargeError:
+def named_error(graph: Graph, error: EntangledError, remedy: str = _REMEDY) -> TooLargeError:
     nodes = [graph.nodes[v] for v in error.variables if v < len(graph.nodes)]
     rows = [row for row in error.rows if row != "the evidence"]
     more = f" and {len(rows) - 3:,} more" * (len(rows) > 3)

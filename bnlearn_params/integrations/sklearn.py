@@ -8,8 +8,7 @@ import pandas as pd
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import DataError, listed, one_of, shown, warn
 from bnlearn_params.extras import require
-from bnlearn_params.graph.graph import label_index
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import Structure, graph_of, structure_of
 from bnlearn_params.inference.prediction import predict_proba
 from bnlearn_params.learning.fitting import fit, update

@@ -13,6 +13,7 @@ from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import FactorGraph, Values
 from bnlearn_params.engines.outcomes import Expectation
 from bnlearn_params.engines.time.stages import TwoSlices
+from bnlearn_params.engines.tree.lone import LoneQueries
 from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
@@ -250,3 +251,7 @@ class Joint:
     @cached_property
     def has_zeros(self) -> Flags:
         return self.factors.zeros_in(self.values.cells)
+
+    @cached_property
+    def lone_queries(self) -> LoneQueries:
+        return LoneQueries(self.factors, self.values.cells, self.has_zeros)

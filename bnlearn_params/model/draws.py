@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.arrays import Floats, read_only
-from bnlearn_params.graph.graph import Graph, label_index
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import Structure, structure_of
 from bnlearn_params.graph.time import Previous
 from bnlearn_params.model.assembly import Joint, assembly_of

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 
 import bnlearn_params as bp
 from bnlearn_params import jit
+from bnlearn_params.inference import queries
 from tests import mixed, oracle
 from tests.time.test_inference import gappy, long, random_dynamic
 
@@ -46,6 +47,50 @@ def test_tables_give_the_same_bits(engine, seed):
         yield mixed.flat(bp.fit(network, data, em=BRIEF))
 
     uncompiled, compiled = both_ways(job)
+    assert uncompiled == compiled
+
+
+@given(seed=oracle.seeds)
+def test_lone_queries_give_the_same_bits(seed):
+    """One network takes them all, so that each finds what the last has left in the room."""
+    network, random = oracle.random_network(seed, 8), np.random.default_rng(seed)
+    questions = [
+        (
+            random.permutation(network.nodes)[: 1 + k % 3].tolist(),
+            oracle.random_evidence(network, k // 2),
+        )
+        for k in range(12)
+    ]
+
+    def job():
+        for k, (targets, evidence) in enumerate(questions):
+            for _ in range(1 + k % 2):
+                try:
+                    yield bp.query(network, targets, evidence)
+                except bp.ImpossibleEvidenceError:
+                    yield "impossible"
+
+    uncompiled, compiled = both_ways(job)
+    assert uncompiled == compiled
+
+
+def test_a_lone_query_takes_one_call_and_keeps_to_the_limit(monkeypatch):
+    alarm = bp.example("alarm")
+    want = bp.query(alarm, "BP", {"HR": "LOW"})
+    monkeypatch.setattr(jit, "_forced", True)
+    with monkeypatch.context() as patch:
+        patch.delattr(queries, "_solved")
+        assert bp.query(alarm, "BP", {"HR": "LOW"}).equals(want)
+    monkeypatch.setattr(bp.settings, "tree_cells", 20)
+    with pytest.raises(bp.TooLargeError):
+        bp.query(alarm, "BP", {"HR": "LOW"})
+
+
+@pytest.mark.parametrize(("rows", "most_states"), [(63, 4), (5000, 4), (30_000, 200)])
+def test_samples_of_any_size_give_the_same_bits(rows, most_states):
+    network = oracle.random_network(3, 5, most_states=most_states)
+    assert max(len(network.states(v)) for v in network.nodes) == most_states
+    uncompiled, compiled = both_ways(lambda: [bp.sample(network, rows, seed=0)])
     assert uncompiled == compiled
 
 

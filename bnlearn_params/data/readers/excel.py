@@ -24,7 +24,7 @@ from bnlearn_params.data.rows import Origin
 from bnlearn_params.errors import DataError, advice, listed, shown, warn
 from bnlearn_params.extras import require
 from bnlearn_params.files import GZIP_ERRORS
-from bnlearn_params.graph.graph import label_index
+from bnlearn_params.graph.labels import label_index
 
 EXTENSIONS = (".xlsx", ".xlsm")
 _BLOCK_ROWS = 20_000

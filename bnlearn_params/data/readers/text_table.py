@@ -21,7 +21,7 @@ from bnlearn_params.data.request import Request
 from bnlearn_params.data.rows import Origin
 from bnlearn_params.data.weights import read_weights
 from bnlearn_params.errors import DataError, shown
-from bnlearn_params.graph.graph import label_index
+from bnlearn_params.graph.labels import label_index
 from bnlearn_params.threads import in_order
 
 

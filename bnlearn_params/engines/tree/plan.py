@@ -26,8 +26,8 @@ _MOST_ATTEMPTS = 96
 _MOST_HOPELESS_ATTEMPTS = 12
 _HARD_CELL_LIMIT = 2**31  # offsets have 32 bits
 # What one more elimination order costs to try, in units of one multiplication for one row.
-_ATTEMPT_COST = 100_000
-_ATTEMPT_COST_PER_TABLE = 10_000
+ATTEMPT_COST = 100_000
+ATTEMPT_COST_PER_TABLE = 10_000
 
 
 _UNCOMPILED_SECONDS_A_FACTOR = 2e-4
@@ -123,7 +123,7 @@ def _search(
 ) -> _Attempt | None:
     """Try elimination orders while the time spent is small beside the time they could save."""
     free = free_variables(graph, roles)
-    attempt_cost = _ATTEMPT_COST + _ATTEMPT_COST_PER_TABLE * len(factors)
+    attempt_cost = ATTEMPT_COST + ATTEMPT_COST_PER_TABLE * len(factors)
     best = None
     for number in range(_MOST_ATTEMPTS):
         PLANNING.pays(len(factors) * _UNCOMPILED_SECONDS_A_FACTOR * (number + 1))
@@ -145,17 +145,11 @@ def _attempt(
     eliminated = order_kernels.eliminate(graph.scopes, free, factors, targets, number, space)
     if eliminated < 0:
         return None
-    most = 5 * len(factors) + 4  # two leaves a factor, a step for each, and one for a lone tensor
-    ranks = eliminated + len(targets) + 1
-    tree = Tree(
-        space.nodes[-1],
-        np.zeros((plan_kernels.TENSOR_ROWS, most), dtype=np.int64),
-        np.empty(most * MOST_AXES, dtype=np.int64),
-        np.zeros((plan_kernels.RANK_ROWS, ranks), dtype=np.int64),
-        np.zeros((4, ranks), dtype=np.int64),
+    tree = plan_kernels.new_tree(space, len(factors), eliminated + len(targets) + 1)
+    leaves, tensors, work, cells = plan_kernels.contract(
+        graph.scopes, roles, factors, eliminated, tree
     )
-    *counts, work, cells = plan_kernels.contract(graph.scopes, roles, factors, eliminated, tree)
-    return _Attempt(counts[0], counts[1], float(work), float(cells) + 1, tree)
+    return _Attempt(leaves, tensors, float(work), float(cells) + 1, tree)
 
 
 def _written(

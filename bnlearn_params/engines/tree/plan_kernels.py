@@ -7,20 +7,19 @@ are node ranks in falling order, stored at `axes[starts[t]:starts[t + 1]]`.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bnlearn_params.arrays import Ints
-from bnlearn_params.engines.factor_graph import PARTLY_OBSERVED, UNOBSERVED, Scopes
-from bnlearn_params.engines.order_kernels import PLANNING
+from bnlearn_params.engines.factor_graph import MOST_AXES, PARTLY_OBSERVED, UNOBSERVED, Scopes
+from bnlearn_params.engines.order_kernels import PLANNING, Space
 from bnlearn_params.engines.tree import plan_format as f
 from bnlearn_params.jit import subkernel
 
 # Rows of `tensors`. A leaf has its node in _LEFT, and in _RIGHT −1 (table) or −2 (evidence).
-STARTS, _LEFT, _RIGHT, _NEXT, _ADDRESS, _LEARNS = range(6)
-TENSOR_ROWS = 6
+_STARTS, _LEFT, _RIGHT, _NEXT, _ADDRESS, _LEARNS = range(6)
 # Rows of `ranks`: the number of states, the tensors that hold the node, its bucket's first one.
 _CARD, _HOLDERS, _BUCKET = range(3)
-RANK_ROWS = 3
 
 _PAIRING_WINDOW = 8
 _INNER_CELLS = 128
@@ -37,6 +36,33 @@ class Tree(NamedTuple):
 
 
 @subkernel
+def _most_tensors(factors: int) -> int:
+    return 5 * factors + 4  # two leaves a factor, a step for each, and one for a lone tensor
+
+
+def new_tree(space: Space, factors: int, ranks: int) -> Tree:
+    most = _most_tensors(factors)
+    return Tree(
+        rank_of=space.nodes[-1],
+        tensors=np.zeros((_LEARNS + 1, most), np.int64),
+        axes=np.empty(most * MOST_AXES, np.int64),
+        ranks=np.zeros((_BUCKET + 1, ranks), np.int64),
+        strides=np.zeros((4, ranks), np.int64),
+    )
+
+
+@subkernel
+def clear(tree: Tree, factors: int, ranks: int) -> None:
+    """Make the first part of a used tree as good as new."""
+    for row in range(len(tree.tensors)):
+        for t in range(_most_tensors(factors)):
+            tree.tensors[row, t] = 0
+    for row in range(len(tree.ranks)):
+        for rank in range(ranks):
+            tree.ranks[row, rank] = 0
+
+
+@subkernel
 def _merge(
     tensors: Ints, axes: Ints, ranks: Ints, a: int, b: int, out: int, commit: bool
 ) -> tuple[float, float]:
@@ -44,11 +70,11 @@ def _merge(
 
     Returns the cells of the product and of the result.
     """
-    i, j, at = tensors[STARTS, a], tensors[STARTS, b], tensors[STARTS, out]
+    i, j, at = tensors[_STARTS, a], tensors[_STARTS, b], tensors[_STARTS, out]
     product = result = 1.0
-    while i < tensors[STARTS, a + 1] or j < tensors[STARTS, b + 1]:
-        x = axes[i] if i < tensors[STARTS, a + 1] else -1
-        y = axes[j] if j < tensors[STARTS, b + 1] else -1
+    while i < tensors[_STARTS, a + 1] or j < tensors[_STARTS, b + 1]:
+        x = axes[i] if i < tensors[_STARTS, a + 1] else -1
+        y = axes[j] if j < tensors[_STARTS, b + 1] else -1
         rank = x if x > y else y
         i += x == rank
         j += y == rank
@@ -60,7 +86,7 @@ def _merge(
             result *= ranks[_CARD, rank]
             axes[at] = rank
             at += 1
-    tensors[STARTS, out + 1] = at
+    tensors[_STARTS, out + 1] = at
     return product, result
 
 
@@ -87,8 +113,8 @@ def _cheapest_pair(tensors: Ints, axes: Ints, ranks: Ints, first: int, out: int)
 @subkernel
 def _file(tensors: Ints, axes: Ints, ranks: Ints, t: int, last: int) -> None:
     """Put a tensor in the bucket of its earliest node. Bucket `last` takes what is left."""
-    end = tensors[STARTS, t + 1]
-    bucket = axes[end - 1] if end > tensors[STARTS, t] and axes[end - 1] < last else last
+    end = tensors[_STARTS, t + 1]
+    bucket = axes[end - 1] if end > tensors[_STARTS, t] and axes[end - 1] < last else last
     tensors[_NEXT, t] = ranks[_BUCKET, bucket]
     ranks[_BUCKET, bucket] = t
 
@@ -115,7 +141,7 @@ def contract(
     t = 1
     for v in factors:
         for kind in range(2 if roles[v] == PARTLY_OBSERVED and rank_of[v] >= 0 else 1):
-            start = end = tensors[STARTS, t]
+            start = end = tensors[_STARTS, t]
             cells = 1.0
             for k in range(
                 family_start[v + 1] - 1 if kind else family_start[v], family_start[v + 1]
@@ -132,7 +158,7 @@ def contract(
                         at -= 1
                     axes[at] = rank
                     end += 1
-            tensors[STARTS, t + 1], tensors[_LEFT, t], tensors[_RIGHT, t] = end, v, -1 - kind
+            tensors[_STARTS, t + 1], tensors[_LEFT, t], tensors[_RIGHT, t] = end, v, -1 - kind
             _file(tensors, axes, ranks, t, eliminated)
             work += cells
             size += cells
@@ -159,7 +185,7 @@ def contract(
 def _set_strides(tensors: Ints, axes: Ints, ranks: Ints, t: int, strides: Ints, on: int) -> int:
     """Write tensor t's stride for each of its ranks (or clear them), and return its cells."""
     cells = 1
-    for k in range(tensors[STARTS, t + 1] - 1, tensors[STARTS, t] - 1, -1):
+    for k in range(tensors[_STARTS, t + 1] - 1, tensors[_STARTS, t] - 1, -1):
         strides[axes[k]] = cells * on
         cells *= ranks[_CARD, axes[k]]
     return cells
@@ -198,7 +224,7 @@ def _output_loops(
     row: Ints,
 ) -> int:
     """Describe the outer and inner loop over tensor t in `row`; return the next free index."""
-    first, last = tensors[STARTS, t], tensors[STARTS, t + 1]
+    first, last = tensors[_STARTS, t], tensors[_STARTS, t + 1]
     split, cells = last, 1
     while split > first and (cells == 1 or cells * ranks[_CARD, axes[split - 1]] <= _INNER_CELLS):
         split -= 1
@@ -228,14 +254,14 @@ def _step(
         _set_strides(tensors, axes, ranks, involved[side], strides[side], 1)
     summed, count = strides[3], 0
     for side in range(2):
-        for k in range(tensors[STARTS, involved[side]], tensors[STARTS, involved[side] + 1]):
+        for k in range(tensors[_STARTS, involved[side]], tensors[_STARTS, involved[side] + 1]):
             if strides[2, axes[k]] == 0 and (side == 0 or strides[0, axes[k]] == 0):
                 summed[count] = axes[k]
                 count += 1
     at = _output_loops(tensors, axes, ranks, out, strides, index, at, row)
     row[f.SUMMED] = _offsets(summed, 0, count, ranks, strides, index, at)
     row[f.A], row[f.B] = tensors[_ADDRESS, a], tensors[_ADDRESS, b]
-    row[f.A_TENSOR], row[f.B_TENSOR] = a, b
+    row[f.A_TENSOR], row[f.B_TENSOR], row[f.ADDS] = a, b, False
     for side in range(3):
         _set_strides(tensors, axes, ranks, involved[side], strides[side], 0)
     return at + row[f.SUMMED]  # type: ignore[no-any-return]

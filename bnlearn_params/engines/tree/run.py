@@ -24,10 +24,9 @@ from bnlearn_params.threads import in_order, interruptibly, run_all
 TREES = KernelFamily("trees", 2.0)
 
 _BLOCK = np.dtype([("lanes", np.float64, (LANES,))])
-_SINGLE = np.dtype([("lanes", np.float64, (1,))])
+SINGLE = np.dtype([("lanes", np.float64, (1,))])
 
 _MOST_BLOCK_CELLS = 2**24
-_ONE = np.ones(1)
 _TASK_WORK = 10_000_000
 _LONG_WORK = 100_000_000
 _SECONDS_A_PRODUCT = 5e-9
@@ -58,9 +57,7 @@ class _Pass:
             with TREES.uncompiled():
                 getattr(uncompiled, name)(plan, self.lanes, *arguments)
             return
-        work = (
-            aligned_zeros(plan.cells, _BLOCK) if self.lanes > 1 else np.empty(plan.cells, _SINGLE)
-        )
+        work = aligned_zeros(plan.cells, _BLOCK) if self.lanes > 1 else np.empty(plan.cells, SINGLE)
         task = partial(getattr(_kernels(), name), work, plan.program, *arguments)
         if plan.work > _LONG_WORK:
             interruptibly(task)
@@ -96,15 +93,6 @@ def expected_counts(plan: Plan, given: Inputs, weights: Floats) -> tuple[Floats,
         return counts
 
     return job.p, sum(in_order(task, job.spans), np.zeros(size)) * scale
-
-
-def lone_counts(plan: Plan, given: Inputs) -> tuple[Floats, Floats]:
-    """Do as `expected_counts` does for one row and a small plan, with less around the kernel."""
-    if not TREES.pays():
-        return expected_counts(plan, given, _ONE)
-    work, p, counts = np.empty(plan.cells, _SINGLE), np.empty(1), np.zeros(len(plan.factor_cells))
-    _kernels().expected_counts(work, plan.program, given, (0, 1), p, _ONE, counts)
-    return p, counts
 
 
 def completions(plan: Plan, given: Inputs, choice: Choice) -> tuple[Floats, NDArray[np.int32]]:

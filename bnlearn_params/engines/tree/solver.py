@@ -7,9 +7,10 @@ import numpy as np
 
 from bnlearn_params.arrays import GAP, Codes, Floats, Ints, logarithm, ranges
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, FactorGraph, Values
+from bnlearn_params.engines.factor_graph import FactorGraph, Values
 from bnlearn_params.engines.outcomes import Answers, Choice, Expectation
 from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.pruning import with_free_targets
 from bnlearn_params.engines.solver import Solver, Task
 from bnlearn_params.engines.tree import run
 from bnlearn_params.engines.tree.plan import Plan, make_plan
@@ -35,10 +36,7 @@ def inputs_of(
 
 
 def plan_for(graph: FactorGraph, roles: Ints, task: Task, rows: int) -> Plan:
-    """Plan a task. Observed targets stay in the tree."""
-    if any(roles[v] == OBSERVED for v in task.targets):
-        roles = roles.copy()
-        roles[[v for v in task.targets if roles[v] == OBSERVED]] = PARTLY_OBSERVED
+    roles = with_free_targets(roles, task.targets)
     return make_plan(
         graph, roles, task.factors, task.targets, rows=rows * task.passes, gradients=task.gradients
     )

@@ -14,9 +14,9 @@ from bnlearn_params.engines.factor_graph import Density, Linear
 from bnlearn_params.engines.moments import Moments, of_columns, of_points
 from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.alignment import Alignment
-from bnlearn_params.graph.graph import Graph, label_index
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Kind
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.nodes.columns import column_moments, moments_as_numbers, moments_from
 from bnlearn_params.nodes.gaussian.estimator import GaussianEstimator
 from bnlearn_params.nodes.gaussian.prior import NormalGamma

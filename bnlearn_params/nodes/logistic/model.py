@@ -13,9 +13,9 @@ from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import MOST_AXES, Density
 from bnlearn_params.engines.moments import Moments
 from bnlearn_params.errors import StructureError, TooLargeError, shown
-from bnlearn_params.graph.graph import Graph, label_index
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Kind
-from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.nodes.columns import column_moments, moments_as_numbers, moments_from
 from bnlearn_params.nodes.local_model import (
     LocalModel,
