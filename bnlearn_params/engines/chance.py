@@ -26,15 +26,21 @@ def stream_seed(random: np.random.Generator) -> np.uint64:
 
 
 @subkernel
-def uniform(seed: np.uint64, draw: Any, stream: Any) -> Any:
-    """Return a number in [0, 1) that depends on its arguments alone (SplitMix64's mixer).
-
-    From Python, `draw` may be an array, and overflow warnings must be off.
-    """
+def scrambled(seed: np.uint64, draw: Any, stream: Any) -> Any:
+    """Return SplitMix64's mixer short of its last step, which leaves the top 31 bits as they are."""
     z = seed + np.uint64(np.int64(stream)) * np.uint64(0xD1B54A32D192ED03)
     z = (z ^ (z >> np.uint64(32))) + np.uint64(draw) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+
+
+@subkernel
+def uniform(seed: np.uint64, draw: Any, stream: Any) -> Any:
+    """Return a number in [0, 1) that depends on its arguments alone.
+
+    From Python, `draw` may be an array, and overflow warnings must be off.
+    """
+    z = scrambled(seed, draw, stream)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 

@@ -1,21 +1,33 @@
 """Drawing variables from their parents."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
-from bnlearn_params.arrays import Codes, Floats, Ints, flat_index
+from bnlearn_params.arrays import Codes, Floats, Ints, flat_index, starts_of
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.chance import chosen_states, normals, uniform, uniforms
-from bnlearn_params.engines.factor_graph import Density, FactorGraph, Scopes
+from bnlearn_params.engines.chance import chosen_states, normals, uniforms
+from bnlearn_params.engines.factor_graph import Density, FactorGraph, Values
 from bnlearn_params.jit import KernelFamily
 
-SAMPLING = KernelFamily("sampling", 0.7)
-
-_CHUNK = 1024
+SAMPLING = KernelFamily("sampling", 1.2)
+_CHUNK = 4096
 _SECONDS_A_CELL = 2e-8
+_MOST_GUIDE_BITS = 9
+_MOST_GUIDE_SLOTS = 2**14
+
+
+class Guides(NamedTuple):
+    """For most chances, the first few bits settle the state (Chen and Asau 1974).
+
+    Variable v has 2 ** `bits[v]` slots for each row of its factor, from `starts[v]`. A slot has
+    the state of all its chances, or GAP if a threshold lies among them.
+    """
+
+    bits: Ints
+    starts: Ints
+    slots: Codes
 
 
 class Draws(NamedTuple):
@@ -26,7 +38,49 @@ class Draws(NamedTuple):
     first: int
 
 
-def thresholds_of(graph: FactorGraph, cells: Floats) -> Floats:
+class Forward:
+    """Draws the variables in `order` for about `count` rows, whose codes have the type `kind`."""
+
+    def __init__(
+        self, graph: FactorGraph, values: Values, order: Ints, count: int, kind: DTypeLike
+    ) -> None:
+        self.graph, self.order = graph, order
+        self.thresholds = _thresholds(graph, values.cells)
+        pairs = zip(graph.densities, values.forms, strict=True)
+        self.densities = {density.variable: (density, form) for density, form in pairs}
+        self.guides = None
+        if not self.densities and SAMPLING.pays(count * len(graph) * _SECONDS_A_CELL):
+            self.guides = _guides(graph, self.thresholds, count, kind)
+
+    def draw(self, seed: np.uint64, first: int, span: tuple[int, int], into: Rows) -> None:
+        """Fill a span of `into`, whose codes are one array. Its row 0 is the draw `first`."""
+        codes, draws = cast(Codes, into.columns), Draws(self.thresholds, seed, first)
+        if self.guides is not None:
+            from bnlearn_params.engines.forward_kernels import draw_factors
+
+            places = np.empty(_CHUNK, np.uint32)
+            draw_factors(self.graph.scopes, self.order, draws, self.guides, span, places, codes)
+            return
+        reals = {v: values[slice(*span)] for v, values in into.reals.items()}
+        with SAMPLING.uncompiled():
+            self._draw_uncompiled(seed, first + np.arange(*span), codes[:, slice(*span)], reals)
+
+    def _draw_uncompiled(
+        self, seed: np.uint64, numbers: Ints, codes: Codes, reals: dict[int, Floats]
+    ) -> None:
+        graph = self.graph
+        for v in self.order.tolist():
+            if v in self.densities:
+                _draw_density(graph, *self.densities[v], seed, numbers, codes, reals)
+                continue
+            *parents, _ = graph.scope_of[v]
+            table = graph.factor(self.thresholds, v).reshape(-1, graph.cards[v])
+            rows = flat_index(codes[parents], graph.shapes[v][:-1], len(numbers))
+            chances = uniforms(seed, numbers, v)
+            codes[v] = sum(chances >= threshold[rows] for threshold in table.T[:-1])
+
+
+def _thresholds(graph: FactorGraph, cells: Floats) -> Floats:
     """Return cumulative sums in which every state from a row's last possible one on has 1."""
     thresholds = np.empty_like(cells)
     for v in range(len(graph)):
@@ -35,32 +89,17 @@ def thresholds_of(graph: FactorGraph, cells: Floats) -> Floats:
     return thresholds
 
 
-def draw_forward(
-    graph: FactorGraph,
-    forms: Sequence[Any],
-    order: Ints,
-    draws: Draws,
-    span: tuple[int, int],
-    into: Rows,
-) -> None:
-    """Fill a span of `into`, whose codes are one array, with the variables in `order`."""
-    codes, numbers = cast(Codes, into.columns), draws.first + np.arange(*span)
-    if not graph.densities and SAMPLING.pays(codes.size * _SECONDS_A_CELL):
-        scratch = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK), np.empty(_CHUNK, np.int32)
-        _draw_factors(graph.scopes, order, draws, span, scratch, codes)
-        return
-    densities = {d.variable: (d, form) for d, form in zip(graph.densities, forms, strict=True)}
-    codes, reals = codes[:, slice(*span)], {v: x[slice(*span)] for v, x in into.reals.items()}
-    with SAMPLING.uncompiled():
-        for v in order.tolist():
-            if v in densities:
-                _draw_density(graph, *densities[v], draws.seed, numbers, codes, reals)
-                continue
-            *parents, _ = graph.scope_of[v]
-            table = graph.factor(draws.thresholds, v).reshape(-1, graph.cards[v])
-            rows = flat_index(codes[parents], graph.shapes[v][:-1], len(numbers))
-            chances = uniforms(draws.seed, numbers, v)
-            codes[v] = sum(chances >= threshold[rows] for threshold in table.T[:-1])
+def _guides(graph: FactorGraph, thresholds: Floats, count: int, kind: DTypeLike) -> Guides:
+    """Give each variable as many slots as fit the cache, and are quick to fill beside the draws."""
+    from bnlearn_params.engines.forward_kernels import fill_guides
+
+    rows = np.diff(graph.offsets) // graph.cards
+    room = np.maximum(min(count // 4, _MOST_GUIDE_SLOTS) // rows, 1)
+    bits = np.minimum(np.log2(room).astype(np.int64), _MOST_GUIDE_BITS)
+    starts = starts_of((rows << bits).tolist())
+    guides = Guides(bits, starts, np.empty(starts[-1], kind))
+    fill_guides(graph.scopes, thresholds, guides)
+    return guides
 
 
 def _draw_density(
@@ -84,33 +123,3 @@ def _draw_density(
         codes[v] = state
         logs[:, state] = form.log_density(codes[discrete], parents)
     codes[v] = chosen_states(np.exp(logs), uniforms(seed, numbers, v))
-
-
-@SAMPLING.vector_kernel
-def _draw_factors(
-    scopes: Scopes,
-    order: Ints,
-    draws: Draws,
-    span: tuple[int, int],
-    scratch: tuple[NDArray[np.uint32], Floats, NDArray[np.int32]],
-    codes: Codes,
-) -> None:
-    at, chances, states = scratch
-    chunk = len(at)
-    for first in range(span[0], span[1], chunk):
-        size = chunk if first + chunk < span[1] else span[1] - first
-        for v in order:
-            for i in range(size):
-                at[i], states[i] = 0, 0
-                chances[i] = uniform(draws.seed, draws.first + first + i, v)
-            for k in range(scopes.start[v], scopes.start[v + 1] - 1):
-                parent, stride = codes[scopes.members[k], first:], np.uint32(scopes.strides[k])
-                for i in range(size):
-                    at[i] += np.uint32(parent[i]) * stride
-            for state in range(scopes.cards[v] - 1):
-                table = draws.thresholds[scopes.offsets[v] + state :]
-                for i in range(size):
-                    states[i] += chances[i] >= table[at[i]]
-            column = codes[v, first:]
-            for i in range(size):
-                column[i] = states[i]

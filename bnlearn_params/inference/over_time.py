@@ -12,7 +12,7 @@ import numpy as np
 from bnlearn_params.arrays import Flags, Floats, spans
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.chance import generator, stream_seed
-from bnlearn_params.engines.forward import Draws, draw_forward, thresholds_of
+from bnlearn_params.engines.forward import Forward
 from bnlearn_params.engines.outcomes import EntangledError, Mixtures
 from bnlearn_params.engines.time.solver import SequenceSolver
 from bnlearn_params.engines.time.windows import SwitchingError
@@ -104,23 +104,17 @@ def sampled_sequences(joint: Joint, count: int, steps: int, seed: np.uint64, fir
         for u, x in stage.inputs.items():
             rows.columns[x] = codes[u, :, start - 1]
             rows.reals |= {x: reals[u][:, start - 1]} if u in reals else {}
-        values, order = stage.values(joint.values), stage.graph.scopes.order
-        if start <= _SAMPLED_STEPS or stop == steps:
-            thresholds = thresholds_of(stage.graph, values.cells)
-        draws = Draws(thresholds, stream_seed(generator([int(seed), start])), first)
-        draw_forward(
-            stage.graph,
-            values.forms,
-            order[~np.isin(order, list(stage.inputs.values()))],
-            draws,
-            (0, count),
-            rows,
-        )
+        if start <= _SAMPLED_STEPS or stop == steps:  # the stages in between are all one
+            order = stage.graph.scopes.order
+            order = order[~np.isin(order, list(stage.inputs.values()))]
+            forward = Forward(stage.graph, stage.values(joint.values), order, count, codes.dtype)
+        forward.draw(stream_seed(generator([int(seed), start])), first, (0, count), rows)
+        own = stage.length * graph.width
         codes[:, :, start:stop] = np.reshape(
-            rows.columns[: stage.length * graph.width], (stage.length, graph.width, count)
+            rows.columns[:own], (-1, graph.width, count)
         ).transpose(1, 2, 0)
         for v, column in reals.items():
             column[:, start:stop] = np.transpose(
-                [rows.reals[step * graph.width + v] for step in range(stage.length)]
+                [rows.reals[x] for x in range(v, own, graph.width)]
             )
     return Rows(codes.reshape(graph.width, -1), reals={v: x.ravel() for v, x in reals.items()})

@@ -12,12 +12,13 @@ import pandas as pd
 from bnlearn_params.arrays import Codes, spans
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.chance import Seed, generator, stream_seed
-from bnlearn_params.engines.forward import Draws, draw_forward, thresholds_of
+from bnlearn_params.engines.forward import Forward
 from bnlearn_params.engines.outcomes import at_random
 from bnlearn_params.engines.pruning import evidence_factors
 from bnlearn_params.engines.solver import Task
 from bnlearn_params.errors import BayesNetError, StructureError, TooLargeError, advice, whole_number
-from bnlearn_params.graph.graph import Graph, label_index
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.evidence import EvidenceLike, read_evidence
 from bnlearn_params.inference.over_time import sampled_sequences
 from bnlearn_params.inference.queries import case_solver
@@ -26,14 +27,14 @@ from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.threads import run_all
 
-_TASK_CELLS = 2**20
+_TASK_CELLS = 2**21
 _LEAST_TASK_ROWS = 1024
 
 
 class _Sampler:
     """Draws the evidence's ancestors through an engine, and the rest from their parents."""
 
-    def __init__(self, joint: Joint, evidence: EvidenceLike, seed: Seed) -> None:
+    def __init__(self, joint: Joint, evidence: EvidenceLike, seed: Seed, count: int) -> None:
         self.joint, factors = joint, joint.factors
         self.evidence = case = read_evidence(joint.graph, evidence)
         self.seed = stream_seed(generator(seed))
@@ -42,18 +43,18 @@ class _Sampler:
             self.above = evidence_factors(factors, case.roles)
             self.solver = case_solver(joint, case, Task(self.above))
             warn_if_approximate(self.solver.approximate_count)
-        self.order = factors.scopes.order[~self.above[factors.scopes.order]]
-        self.thresholds = thresholds_of(factors, joint.values.cells)
+        order = factors.scopes.order[~self.above[factors.scopes.order]]
+        self.forward = Forward(factors, joint.values, order, count, joint.graph.code_type)
 
     def draw(self, first: int, count: int) -> Rows:
         """Return the draws numbered from `first`."""
-        joint, draws = self.joint, Draws(self.thresholds, self.seed, first)
+        joint = self.joint
         codes = np.empty((len(joint.factors), count), dtype=joint.graph.code_type)
         rows = Rows(codes, reals={v: np.empty(count) for v in joint.graph.continuous})
 
         def task(span: tuple[int, int]) -> None:
             self._draw_ancestors(first, span, rows)
-            draw_forward(joint.factors, joint.values.forms, self.order, draws, span, rows)
+            self.forward.draw(self.seed, first, span, rows)
 
         run_all(task, spans(count, max(_TASK_CELLS // len(codes), _LEAST_TASK_ROWS)) or [(0, 0)])
         return rows
@@ -69,11 +70,11 @@ class _Sampler:
 
 
 def sampled_rows(joint: Joint, count: int, seed: Seed) -> Rows:
-    return _Sampler(joint, None, seed).draw(0, count)
+    return _Sampler(joint, None, seed, count).draw(0, count)
 
 
 def _categories(graph: Graph) -> Callable[[int], pd.CategoricalDtype]:
-    return functools.cache(lambda v: pd.CategoricalDtype(graph.pandas_index(v).rename(None)))
+    return functools.cache(lambda v: pd.CategoricalDtype(graph.states(v).pandas_index.view()))
 
 
 def categorical(graph: Graph, v: int, codes: Codes) -> pd.Categorical:
@@ -123,14 +124,14 @@ def sample_blocks(
             "each sequence."
         )
     if steps is not None:
-        if evidence:
+        if evidence is not None and len(evidence):
             raise BayesNetError(
                 "Sequences are sampled with no evidence. Sample unroll(network, steps) instead."
             )
         yield from sequence_blocks(network, n, steps, seed, block_rows)
         return
     n, joint = whole_number("n", n, 0), joint_of(network)
-    graph, sampler = joint.graph, _Sampler(joint, evidence, seed)
+    graph, sampler = joint.graph, _Sampler(joint, evidence, seed, n)
     for start, stop in spans(n, block_rows) or [(0, 0)]:
         check_memory(
             (stop - start)
