@@ -48,9 +48,11 @@ def encode(
 ) -> Rows:
     """Unknown labels are errors, or with `unknowns` gaps. `unbinned` nodes keep their numbers."""
     absent = [v for v in range(len(graph.nodes)) if v not in raw.columns]
-    columns = [np.full(len(raw) * bool(absent), GAP, graph.code_type)] * len(graph.nodes)
+    columns: list[Any] = [np.full(len(raw), GAP, graph.code_type) if absent else None]
+    columns *= len(graph.nodes)
     rows = Rows(columns, raw.origin, raw.weights, absent=absent, empty_rows=raw.empty_rows)
-    rows.reals = {v: np.full(len(raw), np.nan) for v in graph.continuous.intersection(absent)}
+    for v in graph.continuous.intersection(absent):
+        rows.reals[v] = np.full(len(raw), np.nan)
     for v, column in raw.columns.items():
         if v < 0:
             continue
@@ -73,6 +75,9 @@ def encode(
 def _encode_labels(
     graph: Graph, v: int, column: Column, raw: RawBlock, rows: Rows, unknowns: Unknowns | None
 ) -> None:
+    if column.codes.dtype == graph.code_type and _are_the_states(graph.states(v), column, raw):
+        rows.columns[v] = column.codes
+        return
     lookup, findings = state_lookup(graph, v, column, raw)
     is_renumbering = min(lookup, default=0) >= 0 and len(set(lookup)) == len(lookup)
     if is_renumbering and column.codes.dtype == graph.code_type:
@@ -190,15 +195,16 @@ def _state(graph: Graph, v: int, label: Any, raw: RawBlock) -> int:
     return GAP if _is_gap_cell(label, graph, v, raw) else _UNKNOWN
 
 
+def _are_the_states(states: States, column: Column, raw: RawBlock) -> bool:
+    return states.is_text and not raw.style.is_text and tuple(column.labels) == states.labels
+
+
 def state_lookup(
     graph: Graph, v: int, column: Column, raw: RawBlock
 ) -> tuple[list[int], dict[int, Floats]]:
     """Return the state of each of a column's labels, and the likelihoods of the uncertain ones."""
     states, labels = graph.states(v), column.labels
-    is_plain = (
-        states.is_text and not raw.style.is_text and all(type(label) is str for label in labels)
-    )
-    if is_plain and tuple(labels) == states.labels:
+    if _are_the_states(states, column, raw):
         return list(range(len(labels))), {}
     if states.ranges is None:
         lookup = [_state(graph, v, label, raw) for label in labels]

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from bnlearn_params.errors import DataError, advice, listed, nearest, shown, warn
 from bnlearn_params.graph.graph import Graph
@@ -42,23 +41,23 @@ class Request:
     def nodes(self) -> LabelIndex:
         return self.graph.index
 
-    @cached_property
+    @property
     def numeric(self) -> frozenset[int]:
-        times = (
-            other_key(number) for number, (_, purpose) in enumerate(self.others) if purpose == TIMES
-        )
-        return self.graph.derived(_numeric_nodes).union(times)
+        times = [other_key(k) for k, (_, purpose) in enumerate(self.others) if purpose == TIMES]
+        nodes = self.graph.derived(_numeric_nodes)
+        return nodes.union(times) if times else nodes
 
     def locate(self, names: Sequence[Label], source: str) -> dict[int, int]:
         """Return the column number of each wanted node, of the weights, and of the others."""
         columns = LabelIndex(names)
         found = {}
+        nodes = self.nodes.labels
         for v in self.wanted:
-            at = self._column(columns, self.nodes.labels[v], source)
+            at = self._column(columns, nodes[v], source)
             if at is not None:
                 found[v] = at
             elif self.learning:
-                raise self._no_column(self.nodes.labels[v], names, source)
+                raise self._no_column(nodes[v], names, source)
         if len(found) < len(self.wanted):
             self._warn_of_near_names(names, [v for v in self.wanted if v not in found])
         extras = {other_key(number): pair for number, pair in enumerate(self.others)}

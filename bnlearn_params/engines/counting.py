@@ -1,6 +1,7 @@
 """Passes over a block that need no inference: counting, and scoring complete rows."""
 
 import functools
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import chain
@@ -127,12 +128,19 @@ def _count_uncompiled(
     return counts, np.count_nonzero(codes < 0, axis=1)
 
 
+def _even_spans(rows: int, most: int) -> list[tuple[int, int]]:
+    """Cut rows into one span, or an even number of like spans, so that no thread is left alone."""
+    if rows <= most:
+        return [(0, rows)]
+    count = 2 * math.ceil(rows / most / 2)
+    return spans(rows, 512 * math.ceil(rows / count / 512))
+
+
 def count_complete(graph: FactorGraph, rows: Rows) -> tuple[Floats, Ints]:
     """Return flat counts of the rows that are complete for each factor, and gaps per column."""
     width = len(rows.columns)
     factors = graph.derived(_sorter)(width)
-    task_rows = max(_TASK_CELLS, 8 * graph.size) // width // 8192 * 8192
-    tasks = spans(len(rows), max(task_rows, 8192)) or [(0, 0)]
+    tasks = _even_spans(len(rows), max(max(_TASK_CELLS, 8 * graph.size) // width, 8192))
     if not COUNTING.pays(len(rows) * len(graph.scopes.members) * _SECONDS_A_CODE):
         with COUNTING.uncompiled():
             return reduce(_added, map(partial(_count_uncompiled, graph, rows, factors), tasks))

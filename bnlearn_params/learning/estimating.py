@@ -126,8 +126,8 @@ def _fit(
     return Fit(
         Joint(estimators.assembly.graph, theta),
         recipe,
-        replace(tally, statistics=statistics),
+        tally if statistics is tally.statistics else replace(tally, statistics=statistics),
         estimators.available,
         tuple(estimator.stored for estimator in estimators.each),
-        replace(course, notes=notes, sources=sources),
+        replace(course, notes=notes, sources=sources) if notes or sources else course,
     )

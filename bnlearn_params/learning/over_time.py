@@ -86,8 +86,9 @@ class SequenceReader(Reader):
 
 def reader_for(graph: Graph, recipe: Recipe, given: Floats | None, start: Floats | None) -> Reader:
     assembly, remedy = assembly_of(graph), USE_EM * (recipe.missing == "error")
-    required = zeros_of(assembly, replace(recipe, constraints=()), given, start)
-    constrained = zeros_of(assembly, recipe, given, start) if recipe.constraints else None
-    return (SequenceReader if graph.is_dynamic else Reader)(
-        graph, recipe.missing, remedy, required, constrained
-    )
+    required, constrained = zeros_of(assembly, recipe, given, start), None
+    if recipe.constraints:
+        constrained = required
+        required = zeros_of(assembly, replace(recipe, constraints=()), given, start)
+    reader = SequenceReader if graph.is_dynamic else Reader
+    return reader(graph, recipe.missing, remedy, required, constrained)

@@ -74,10 +74,11 @@ class Reader:
         except EntangledError as error:
             remedy = advice('Use missing="available".', "Use --missing available.")
             raise named_error(self.graph, error, remedy) from None
-        shard = Shard(chain(*(x for _, x in parts)))
+        readings, shards = zip(*parts, strict=True)
+        shard = Shard(chain(*shards))
         if any(model.reviews for model in assembly_of(self.graph).models):
             shard.families = reviewed_families(assembly_of(self.graph), self._alone(rows))
-        return reduce(operator.add, (x for x, _ in parts)), shard
+        return reduce(operator.add, readings), shard
 
     def _regimes(self, rows: Rows) -> list[Rows]:
         return rows.regimes()
@@ -122,7 +123,7 @@ class Reader:
     def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
         assembly = assembly_of(self.graph)
         counts, gaps = count_complete(assembly.factors, rows)
-        has_gaps = gaps.any()
+        has_gaps = bool(np.count_nonzero(gaps))
         if rows.set_by_hand:
             counts *= assembly.factors.per_cell(assembly.factors_but(rows.set_by_hand))
         self._refuse_gaps(rows, gaps)
@@ -138,9 +139,7 @@ class Reader:
             shard = Shard() if missing == "barred" else _complete_families(assembly, rows)
         if rows.absent:
             gaps[list(rows.absent)] = 0
-        tally = Tally(
-            observed, gaps, len(rows), rows.empty_rows, missing == "em" and bool(has_gaps)
-        )
+        tally = Tally(observed, gaps, len(rows), rows.empty_rows, missing == "em" and has_gaps)
         weight = float(len(rows) if rows.weights is None else rows.weights.sum())
         sources = (rows.origin.file,) if rows.origin and rows.origin.file else ()
         return Reading(tally, settled, weight, shard.weight, sources), shard

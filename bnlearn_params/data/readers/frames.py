@@ -30,19 +30,17 @@ def _labels(values: Any) -> list[Any]:
     array = getattr(values, "array", values)
     if isinstance(array, pd.arrays.ArrowStringArray):  # many times faster than through pandas
         return array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
-    if getattr(values.dtype, "numpy_dtype", values.dtype) in (np.float32, np.float16):
-        return [
-            float(str(label))
-            for label in np.asarray(values, getattr(values.dtype, "numpy_dtype", None))
-        ]  # 0.1 stays 0.1
+    if (kind := getattr(values.dtype, "numpy_dtype", values.dtype)) in (np.float32, np.float16):
+        return [float(str(label)) for label in np.asarray(values, kind)]  # 0.1 stays 0.1
     return np.asarray(values, dtype=object).tolist()  # type: ignore[no-any-return]
 
 
 def pandas_column(values: Any, name: Any = None, as_numbers: bool = False) -> Column | Numbers:
     """Encode a column's array by its categories, or else by its distinct values."""
     if isinstance(values, pd.Categorical):
-        labels = _labels(values.categories)
-        return Column(labels, narrowed(values.codes, len(labels)), True, bool(values.ordered))
+        dtype = values.dtype
+        labels = _labels(dtype.categories)
+        return Column(labels, narrowed(values.codes, len(labels)), True, bool(dtype.ordered))
     if isinstance(values, pd.arrays.NumpyExtensionArray):
         values = np.asarray(values)
     if as_numbers and values.dtype.kind in "iuf":
@@ -85,15 +83,18 @@ def pandas_block(
     if WEIGHTS in found:
         block.weights = read_weights(frame.iloc[:, found.pop(WEIGHTS)], block)
     if 3 * len(found) < len(names):
-        arrays = {at: frame.iloc[:, at].array for at in found.values()}
+        arrays: Any = {at: frame.iloc[:, at].array for at in found.values()}
     else:
-        arrays = {at: column.array for at, (_, column) in enumerate(frame.items())}
+        arrays = [column.array for _, column in frame.items()]
     numeric = request.numeric
+
+    def read(v: int) -> Column | Numbers:
+        return pandas_column(arrays[found[v]], names[found[v]], v in numeric)
+
     is_slow = len(frame) >= _THREADED_ROWS and not all(
         isinstance(arrays[at], pd.Categorical) or v in numeric for v, at in found.items()
     )
-    run: Any = in_order if is_slow else map
-    columns = run(lambda v: pandas_column(arrays[found[v]], names[found[v]], v in numeric), found)
+    columns = in_order(read, found) if is_slow else map(read, found)
     block.columns = dict(zip(found, columns, strict=True))
     if request.whole:
         block.frame, block.frame_columns = frame, found

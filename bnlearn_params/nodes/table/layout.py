@@ -50,7 +50,7 @@ class RowLayout:
     def normalised(self, flat: Floats, fallback: Floats | None = None) -> Floats:
         """Scale each row to sum to 1. A row of zeros takes `fallback`'s row, or is uniform."""
         sums = self.row_sums(flat)
-        if not sums.all():
+        if np.count_nonzero(sums) < sums.size:
             filler = 1.0 if fallback is None else self.normalised(fallback)
             flat = np.where(self.spread(sums == 0), filler, flat)
             sums = self.row_sums(flat)

@@ -38,8 +38,9 @@ class Tables(LocalModel):
     def _pseudo_counts(self, setup: Setup) -> tuple[Floats, Floats | None]:
         """Give each prior all the tables that have it, together."""
         groups: dict[int, tuple[Any, list[int]]] = {}
+        default = DEFAULT_PRIORS.get(setup.method)
         for v in self.nodes:
-            prior = setup.priors.get(v, DEFAULT_PRIORS.get(setup.method))
+            prior = setup.priors.get(v, default)
             groups.setdefault(id(prior), (prior, []))[1].append(v)
         alpha, fallback = np.empty(self.size), None
         for prior, nodes in groups.values():
