@@ -27,7 +27,7 @@ def stream_seed(random: np.random.Generator) -> np.uint64:
 
 @subkernel
 def scrambled(seed: np.uint64, draw: Any, stream: Any) -> Any:
-    """Return SplitMix64's mixer short of its last step, which leaves the top 31 bits as they are."""
+    """Return SplitMix64's mixer short of its last step, which does not change the top 31 bits."""
     z = seed + np.uint64(np.int64(stream)) * np.uint64(0xD1B54A32D192ED03)
     z = (z ^ (z >> np.uint64(32))) + np.uint64(draw) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

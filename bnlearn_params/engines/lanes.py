@@ -109,6 +109,16 @@ def everywhere(typing: Any, work: Any, probability: Any) -> Any:
 
 
 @instruction
+def spread(typing: Any, x: Any, lane: Any) -> Any:
+    """One lane's number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return bits.splat(builder, builder.extract_element(*args), x.width)
+
+    return x(x, types.intp), generate
+
+
+@instruction
 def where_state(typing: Any, codes: Any, state: Any, value: Any) -> Any:
     """`value` in the lanes whose code is `state` or a gap, and probability zero in the others."""
 

@@ -31,7 +31,7 @@ def evidence_factors(graph: FactorGraph, roles: Ints) -> Flags:
 
 
 def with_free_targets(roles: Ints, targets: Sequence[int]) -> Ints:
-    """Return roles in which an observed target stays in the tree, with its state as a likelihood."""
+    """Return roles that keep an observed target in the tree, with its state as a likelihood."""
     if observed := [v for v in targets if roles[v] == OBSERVED]:
         roles = roles.copy()
         roles[observed] = PARTLY_OBSERVED

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bnlearn_params.arrays import Floats
@@ -84,3 +85,44 @@ def pass_messages(
     for s in range(span[0], span[1]):
         _forward(layout, buffers, layout.starts[s], layout.starts[s + 1], p)
         _backward(layout, buffers, layout.starts[s], layout.starts[s + 1], weights[s])
+
+
+@subkernel
+def _square_product(message: Any, matrices: Work, place: int) -> Any:
+    sums = lanes.times(lanes.spread(message, 0), lanes.load(matrices, place))
+    for i in range(1, WIDTH):
+        sums = lanes.plus(
+            sums, lanes.times(lanes.spread(message, i), lanes.load(matrices, place + i))
+        )
+    return sums
+
+
+@CHAINS.vector_kernel
+def pass_short_messages(
+    layout: ChainLayout, buffers: Buffers, span: tuple[int, int], weights: Floats, p: Floats
+) -> None:
+    """Do as `pass_messages` does, for square layouts. A message then stays in one register."""
+    _, numbers, places, starts = layout
+    matrices, forward, backward, slopes = buffers
+    for s in range(span[0], span[1]):
+        first, stop = starts[s], starts[s + 1]
+        shift = places[first + 1] - first  # the message after a link is at link + shift
+        message, scale = lanes.load(forward, 0), 1.0
+        for link in range(first, stop):
+            message = _square_product(message, matrices, 2 * WIDTH * numbers[np.uint64(link)])
+            message = lanes.times(message, lanes.everywhere(forward, scale))
+            lanes.store(forward, link + shift, message)
+            p[np.uint64(link)] = total = lanes.total(message)
+            scale = 1 / total
+        message, scale, weight = lanes.everywhere(backward, 1.0), 1.0, weights[s]
+        for link in range(stop - 1, first - 1, -1):
+            place, at = 2 * WIDTH * numbers[np.uint64(link)], (link + shift - 1) * (link > first)
+            lanes.store(backward, link + shift, message)
+            sent = _square_product(message, matrices, place + WIDTH)
+            sent = lanes.times(sent, lanes.everywhere(backward, scale))
+            share = weight * scale / lanes.total(lanes.times(sent, lanes.load(forward, at)))
+            scaled = lanes.times(message, lanes.everywhere(slopes, share))
+            for i in range(WIDTH):
+                term = lanes.times(_entry(forward, at, i), scaled)
+                lanes.store(slopes, place + i, lanes.plus(lanes.load(slopes, place + i), term))
+            message, scale = sent, 1 / lanes.total(sent)

@@ -7,6 +7,7 @@ Rows are padded to whole vectors of `WIDTH` numbers, in which all places here ar
 
 import math
 import operator
+from collections.abc import Callable
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +21,8 @@ from bnlearn_params.threads import in_order
 
 CHAINS = KernelFamily("chains", 1.5)
 WIDTH = VECTOR["lanes"].shape[0]
-_TASK_LINKS = 2**14
+_TASK_LINKS = 2**16
+_FEW_VECTORS = 2**13
 _SECONDS_A_LINK = 2e-5
 
 
@@ -63,38 +65,40 @@ def _new_messages(vectors: int) -> tuple[Floats, Floats]:
     return forward, backward
 
 
+def _matrix_sizes(heights: Ints, widths: Ints) -> tuple[Ints, bool]:
+    """Return the vectors of each matrix and of its transpose, and whether all are square.
+
+    Small matrices are padded to `WIDTH` × `WIDTH` unless that wastes much memory.
+    """
+    sizes = np.column_stack([heights * _vectors(widths), widths * _vectors(heights)])
+    is_small = max(heights.max(), widths.max()) <= WIDTH
+    if is_small and WIDTH * sizes.size <= max(2 * sizes.sum(), _FEW_VECTORS):
+        return np.full_like(sizes, WIDTH), True
+    return sizes, False
+
+
 class Chains:
     """The matrices' cells come flat, in C order, one matrix after another."""
 
     def __init__(self, heights: Ints, widths: Ints, numbers: Ints, starts: Ints) -> None:
-        sizes = np.column_stack([heights * _vectors(widths), widths * _vectors(heights)])
-        ends = sizes.cumsum().reshape(sizes.shape)
-        shapes, self.size = np.column_stack([heights, widths, ends - sizes]), int(ends[-1, 1])
-        self.layout = ChainLayout(
-            shapes,
-            numbers,
-            np.concatenate([[0, 1], 1 + _vectors(widths)[numbers].cumsum()]),
-            starts,
-        )
-        self.cell_starts, self.owners = (
-            np.concatenate([[0], (heights * widths).cumsum()]),
-            np.repeat(np.arange(len(heights)), heights * widths),
-        )
-        row, column = np.divmod(
-            np.arange(len(self.owners)) - self.cell_starts[self.owners], widths[self.owners]
-        )
-        self.straight = (
-            shapes[self.owners, 2] + row * _vectors(widths)[self.owners]
-        ) * WIDTH + column
-        self.turned = (
-            shapes[self.owners, 3] + column * _vectors(heights)[self.owners]
-        ) * WIDTH + row
+        sizes, self.is_square = _matrix_sizes(heights, widths)
+        firsts = sizes.cumsum().reshape(sizes.shape) - sizes
+        tall, wide, self.size = _vectors(heights), _vectors(widths), int(sizes.sum())
+        places = np.concatenate([[0, 1], 1 + wide[numbers].cumsum()])
+        shapes = np.column_stack([heights, widths, firsts])
+        self.layout = ChainLayout(shapes, numbers, places, starts)
+        self.cell_starts = np.concatenate([[0], (heights * widths).cumsum()])
+        owners = np.repeat(np.arange(len(heights)), heights * widths)
+        row, column = np.divmod(np.arange(len(owners)) - self.cell_starts[owners], widths[owners])
+        self.straight = (firsts[owners, 0] + row * wide[owners]) * WIDTH + column
+        self.turned = (firsts[owners, 1] + column * tall[owners]) * WIDTH + row
         # Each task adds to slopes of its own, which must be few beside its links.
-        cuts = starts.searchsorted(np.arange(0, len(numbers), max(_TASK_LINKS, self.size)))
-        self.tasks = list(pairwise(np.unique([*cuts, len(starts) - 1]).tolist()))
+        marks = np.linspace(0, len(numbers), 2 * (len(numbers) // max(_TASK_LINKS, self.size)) + 1)
+        cuts = np.unique([*starts.searchsorted(marks), len(starts) - 1])
+        self.tasks = list(pairwise(cuts.tolist()))
 
     def __sizeof__(self) -> int:
-        return sum(x.nbytes for x in (*self.layout, self.owners, self.straight, self.turned))
+        return sum(x.nbytes for x in (*self.layout, self.straight, self.turned))
 
     @cached_property
     def _overlaid(self) -> ChainLayout:
@@ -118,15 +122,19 @@ class Chains:
             forward, backward = kept if keeps else _new_messages(1 + np.diff(ends).max())
             buffers = Buffers(matrices, forward, backward, aligned_zeros(len(matrices), np.float64))
             if is_compiled:
-                from bnlearn_params.engines.time.message_kernels import pass_messages
-
-                pass_messages(layout, Buffers(*(x.view(VECTOR) for x in buffers)), span, weights, p)
+                vectors = Buffers(*(x.view(VECTOR) for x in buffers))
+                self._kernel()(layout, vectors, span, weights, p)
             else:
                 with CHAINS.uncompiled():
                     _pass_uncompiled(layout, buffers, span, weights, p)
             return buffers.slopes
 
         return Messages(p, *kept, reduce(operator.add, in_order(task, self.tasks))[self.straight])
+
+    def _kernel(self) -> Callable[..., None]:
+        from bnlearn_params.engines.time.message_kernels import pass_messages, pass_short_messages
+
+        return pass_short_messages if self.is_square else pass_messages
 
     def message(self, messages: Floats, links: Ints, states: Ints) -> Floats:
         """Return entries of the messages after some links. After link −1 there is certainty."""

@@ -96,17 +96,11 @@ class SequenceSolver:
             [part[1] for part in parts]
         )
 
-    def _messages(
-        self, values: Values, weights: Floats, keeps: bool = True
-    ) -> tuple[Floats, Floats, Messages]:
-        """Return log P(link | the earlier ones), the matrices' cells, and the messages."""
+    def _messages(self, values: Values) -> tuple[Floats, Messages]:
+        """Return log P(link | the earlier ones), and the messages."""
         logs, cells = self._matrices(values)
-        messages = self.chains.run(cells, weights, keeps)
-        return (
-            logs.take(self.chains.layout.numbers) + logarithm(np.fmax(messages.p, 0)),
-            cells,
-            messages,
-        )
+        messages = self.chains.run(cells, np.ones(len(self.firsts)))
+        return logs.take(self.chains.layout.numbers) + logarithm(np.fmax(messages.p, 0)), messages
 
     def observed_counts(self, weights: Floats) -> Floats:
         merged = summed_by(self.chains.layout.numbers, self._per_link(weights))
@@ -117,27 +111,22 @@ class SequenceSolver:
         )
 
     def expectation(self, values: Values, weights: Floats) -> Expectation:
-        """The slope of a matrix's cells is evidence about its link's ends, under which it is solved
-        again."""
-        logs, cells, messages = self._messages(values, weights, keeps=False)
-        total = Expectation(
-            np.zeros(self.slices.graph.size),
-            log_likelihood=float(
-                (np.add.reduceat(logs, self.chains.layout.starts[:-1]) * weights).sum()
-            ),
-        )
-        if not total.log_likelihood > -np.inf or not np.isfinite(messages.slopes).all():
-            return replace(total, log_likelihood=-np.inf)
+        """Solve each link again, with the slopes of its matrix as evidence about its ends."""
+        logs, cells = self._matrices(values)
+        messages, starts = self.chains.run(cells, weights, keeps=False), self.chains.layout.starts
+        total = Expectation(np.zeros(self.slices.graph.size), log_likelihood=-np.inf)
+        if not messages.p.min() > 0 or not np.isfinite(messages.slopes).all():
+            return total
         merged = np.add.reduceat(messages.slopes * cells, self.chains.cell_starts[:-1])
+        by_sequence = np.add.reduceat(np.log(messages.p, out=messages.p), starts[:-1])
+        score = (by_sequence * weights).sum() + (merged * logs).sum()
+        total = replace(total, log_likelihood=float(score))
         for group, own, slopes in self._by_group(merged, logarithm(messages.slopes)):
-            total += group.stage.folded(
-                group.solver.told(slopes).expectation(group.stage.values(values), own)
-            )
-        return (
-            total + self.kalman.expectation(values, weights.repeat(self.lengths))
-            if self.kalman
-            else total
-        )
+            result = group.solver.told(slopes).expectation(group.stage.values(values), own)
+            total += group.stage.folded(result)
+        if self.kalman:
+            total += self.kalman.expectation(values, weights.repeat(self.lengths))
+        return total
 
     @cached_property
     def _one_by_one(self) -> Callable[[tuple[int, ...]], "SequenceSolver"]:
@@ -253,7 +242,7 @@ class SequenceSolver:
     def log_likelihoods(self, values: Values) -> Floats:
         """Return log P(step | the earlier ones); −inf from a sequence's first impossible step
         on."""
-        logs, _, messages = self._messages(values, np.ones(len(self.firsts)))
+        logs, messages = self._messages(values)
         if len(logs) < len(self.rows):
             windows, logs = self._prefixes(), np.empty(len(self.rows))
             for group, solver in self._told(messages, windows):
@@ -274,7 +263,7 @@ class SequenceSolver:
             stops = (self.links.starts + self.links.lengths).repeat(self.links.lengths)[reach]
             windows = Windows(windows.starts, stops - windows.starts)
         return self._told(
-            self._messages(values, np.ones(len(self.firsts)))[2],
+            self._messages(values)[1],
             windows._replace(extra=ahead or 0, target=v, asked=asked),
         )
 
