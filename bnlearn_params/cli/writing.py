@@ -75,7 +75,7 @@ def _write_excel(frames: Iterator[pd.DataFrame], stream: BinaryIO) -> None:
         if not isinstance(value := jsonable(value), str | list):
             return value
         if cells.ILLEGAL_CHARACTERS_RE.search(text := str(value)) or len(text) > _MOST_EXCEL_TEXT:
-            raise BayesNetError(f"An Excel cell cannot hold {shown(text)}. Write .csv or .parquet.")
+            raise TooLargeError(f"An Excel cell cannot hold {shown(text)}. Write .csv or .parquet.")
         result = cells.WriteOnlyCell(sheet, text)
         result.data_type = "s"
         return result

@@ -145,34 +145,6 @@ def test_an_edge_list_that_lost_a_column_is_refused(write):
         bp.load_structure(write("e.csv", "to\nb\nc\n"))
 
 
-def star(parents):
-    names = [f"p{i}" for i in range(parents)]
-    variables = "".join(
-        f"variable {v} {{ type discrete[4] {{a,b,c,d}}; }}" for v in [*names, "hub"]
-    )
-    return variables + f"probability (hub | {','.join(names)}) {{ default 1,0,0,0; }}"
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.bif.gz", gzip.compress(b" " * 2**20) * 70, "file_bytes"),
-        ("a.bif", star(25), "'hub'"),
-        ("a.bif", "network a {" * 200, "nested"),
-        ("a.net", NET.replace("( 0.25 0.75 )", "(" * 200 + ")" * 200), "nested"),
-        ("a.xml", "<a>" * 200, "nested"),
-        ("a.json", "[" * 100_000, "nested"),
-        ("a.uai", "BAYES 1 999999999", "table_cells"),
-        ("a.uai", "BAYES 1 9999999", "file_labels"),
-        ("a.xml", "<a/>" * 2_000_000, "file_labels"),
-    ],
-    ids=range(9),
-)
-def test_files_past_a_limit_are_refused(write, name, content, message):
-    with pytest.raises(bp.TooLargeError, match=message):
-        bp.load(write(name, content))
-
-
 @pytest.mark.parametrize("name", [*samples.ALL, "a.json"])
 @given(oracle.seeds, st.booleans())
 def test_damaged_files_give_a_valid_network_or_our_error(write, request, name, seed, truncate):

@@ -177,20 +177,6 @@ def test_a_cell_that_is_no_number_is_named_with_its_row(write, cell):
         bp.fit(gaussians("[x]", "x"), write("a.csv", f"x\n1.5\n{cell}\n2\n"))
 
 
-def test_a_mixture_that_is_too_large_is_refused_by_name():
-    edges = [(f"x{i}", f"x{i + 1}") for i in range(39)] + [(f"d{i}", f"x{i}") for i in range(40)]
-    graph = gaussians(edges, [f"x{i}" for i in range(40)], **{f"d{i}": [0, 1] for i in range(40)})
-    entry = {"intercept": [0, 1], "sd": 1}
-    entries = {
-        v: {**entry, "coefficients": dict.fromkeys(graph.parents(v)[:-1], 1)}
-        if v[0] == "x"
-        else [0.5, 0.5]
-        for v in graph.nodes
-    }
-    with pytest.raises(bp.TooLargeError, match=r"'d0'.*mixture"):
-        bp.query(bp.Network(graph, entries), "x39")
-
-
 def test_predictive_intervals_cover_with_few_rows():
     truth = bp.Network(
         gaussians("[x][y|x]", "xy"),

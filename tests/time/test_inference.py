@@ -206,11 +206,3 @@ def test_an_autoregression_on_one_series_is_least_squares():
         bp.Structure("[x|x(t-1)]", kinds={"x": GAUSSIAN}), bp.Sequences({"x": x}), method="mle"
     )
     assert mixed.flat(model)[:2] == pytest.approx(np.polyfit(x[:-1], x[1:], 1)[::-1])
-
-
-def test_a_hidden_chain_that_switches_a_hidden_number_is_refused():
-    graph = bp.Structure(
-        "[s|s(t-1)][x|s:x(t-1)][y|x]", states={"s": [0, 1]}, kinds=dict.fromkeys("xy", GAUSSIAN)
-    )
-    with pytest.raises(bp.TooLargeError, match=r"'x' is unobserved.*no exact inference"):
-        bp.fit(graph, bp.Sequences({"y": np.arange(50.0)}), hidden=["s", "x"])

@@ -115,6 +115,10 @@ def _find_header(head: str, file: DataFile, request: Request) -> _Opening:
             best, chosen = header, dialect
         if best is None or best.score == len(request.nodes.labels):
             break
+    if best is None and any(map(str.isalnum, head)):
+        raise DataError(
+            f"{file.path} has no header: it starts with a line or a gap too long for one."
+        )
     opening = _opening(head, chosen, checked_header(best, request, str(file.path)))
     opening = opening._replace(
         names=_fitted_names(opening, head[: opening.start].rstrip().endswith('"'))

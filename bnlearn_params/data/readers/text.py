@@ -54,8 +54,10 @@ def whole_rows(texts: Iterator[list[bytes]], sep: str | None, source: str) -> It
         if end and not data.isspace():
             yield memoryview(data)[:end]
     if rest:
+        is_long = len(rest) > LONGEST_ROW
+        cause = f"is past the limit of {LONGEST_ROW:,} bytes a row," if is_long else "is truncated"
         raise DataError(
-            f"{source} is truncated or has a quote that is never closed, in the row that starts "
+            f"{source} {cause} or has a quote that is never closed, in the row that starts "
             f"{shown(rest[:60].decode(errors='replace'))}."
         )
 
