@@ -16,10 +16,8 @@ from tests.standard import standard
 
 
 def judging():
-    alarm, seen = (
-        standard("alarm"),
-        {"BP": "LOW", "CVP": "HIGH", "HRBP": "HIGH", "SAO2": "LOW", "PRESS": "HIGH"},
-    )
+    alarm = standard("alarm")
+    seen = {"BP": "LOW", "CVP": "HIGH", "HRBP": "HIGH", "SAO2": "LOW", "PRESS": "HIGH"}
     model = bp.fit(alarm, bp.sample(alarm, 2000, seed=0))
     for name, job in {
         "explain": lambda: bp.explain(model, "HYPOVOLEMIA", seen),

@@ -52,10 +52,8 @@ def query_trials(name, rows):
         for case in data[rows:].to_dict("records"):
             target, *others = random.permutation(network.nodes)[:3].tolist()
             evidence = {v: case[v] for v in others}
-            truth, bounds = (
-                bp.query(network, target, evidence),
-                bp.credible_interval(model, target, evidence),
-            )
+            truth = bp.query(network, target, evidence)
+            bounds = bp.credible_interval(model, target, evidence)
             yield from zip(truth, truth.between(bounds["lower"], bounds["upper"]), strict=True)
 
 
@@ -78,10 +76,8 @@ def coverage():
         header,
         itertools.starmap(site_row, settings),
     )
-    upper, unseen = (
-        site_posterior(np.zeros(50), 30)[2][0],
-        site_posterior(np.zeros(7), [30] * 6 + [0])[0][-1],
-    )
+    upper = site_posterior(np.zeros(50), 30)[2][0]
+    unseen = site_posterior(np.zeros(7), [30] * 6 + [0])[0][-1]
     print(
         f"\n50 sites of 30 cases with no failure: the upper bound is {upper:.1e}. Six give an "
         f"unseen seventh {unseen:.2f}."

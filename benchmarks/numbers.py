@@ -81,10 +81,8 @@ def gaussian():
 
 
 def bins():
-    data, graph = (
-        pd.DataFrame({"x": np.random.default_rng(0).normal(size=1_000_000)}),
-        bp.Structure("[x]", states={"x": bp.Bins(4)}),
-    )
+    data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1_000_000)})
+    graph = bp.Structure("[x]", states={"x": bp.Bins(4)})
     agree(bp.count(graph, data)["x"], pd.qcut(data["x"], 4).value_counts(sort=False), 0)
     ours, theirs = in_turns(lambda: bp.count(graph, data), lambda: pd.qcut(data["x"], 4))
     comparison(

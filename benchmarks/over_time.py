@@ -12,14 +12,10 @@ ITERATIONS = 30
 
 
 def row(sequences, steps):
-    start, data = (
-        hmm(1, 8, 12),
-        bp.sample(hmm(0, 8, 12), sequences, steps=steps, seed=0).drop(columns="h"),
-    )
-    symbols, options = (
-        data[["o"]].astype(int).to_numpy(),
-        bp.EMOptions(start=start, max_iter=ITERATIONS, tol=0, accelerate=False),
-    )
+    start = hmm(1, 8, 12)
+    data = bp.sample(hmm(0, 8, 12), sequences, steps=steps, seed=0).drop(columns="h")
+    symbols = data[["o"]].astype(int).to_numpy()
+    options = bp.EMOptions(start=start, max_iter=ITERATIONS, tol=0, accelerate=False)
 
     def ours():
         return bp.fit(start, long(data), method="mle", hidden=["h"], em=options)

@@ -27,10 +27,8 @@ def ladder(nodes):
     """Three-state nodes, each with the two before it as parents."""
     names = [f"x{i}" for i in range(nodes)]
     edges = [(names[j], names[i]) for i in range(nodes) for j in range(max(i - 2, 0), i)]
-    structure, random = (
-        bp.Structure(edges, states=dict.fromkeys(names, tuple("abc"))),
-        np.random.default_rng(0),
-    )
+    structure = bp.Structure(edges, states=dict.fromkeys(names, tuple("abc")))
+    random = np.random.default_rng(0)
     return bp.Network(
         structure, {v: random.dirichlet([0.2] * 3, [3] * len(structure.parents(v))) for v in names}
     )

@@ -25,10 +25,8 @@ def random_mixed(seed, discrete=3, continuous=4):
             "coefficients": {u: random.normal(size=shape) for u in parents if u in names},
             "sd": 0.3 + random.random(shape),
         }
-    states, kinds = (
-        {v: base.states(v) for v in base.nodes},
-        dict.fromkeys(names, bp.kinds.Gaussian()),
-    )
+    states = {v: base.states(v) for v in base.nodes}
+    kinds = dict.fromkeys(names, bp.kinds.Gaussian())
     return bp.Network(
         bp.Structure(edges, nodes=sorted(entries, reverse=True), states=states, kinds=kinds),
         entries,
@@ -56,10 +54,8 @@ def components(network, row):
         )
         links, level, noise = np.eye(len(numbers)), np.zeros(len(numbers)), np.zeros(len(numbers))
         for i, v in enumerate(numbers):
-            at, entry = (
-                tuple(code[u] for u in network.parents(v) if u in code),
-                network.cpd(v).parameters,
-            )
+            at = tuple(code[u] for u in network.parents(v) if u in code)
+            entry = network.cpd(v).parameters
             level[i], noise[i] = np.asarray(entry["intercept"])[at], np.asarray(entry["sd"])[at]
             for u, slope in entry["coefficients"].items():
                 links[i, numbers.index(u)] = -np.asarray(slope)[at]
@@ -68,10 +64,8 @@ def components(network, row):
         if seen:
             weight *= multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)]).pdf(values)
             gain = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen]).T
-            mean, covariance = (
-                mean + gain @ (values - mean[seen]),
-                covariance - gain @ covariance[seen],
-            )
+            mean = mean + gain @ (values - mean[seen])
+            covariance = covariance - gain @ covariance[seen]
         yield (
             code,
             weight,

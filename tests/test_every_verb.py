@@ -135,10 +135,8 @@ def test_the_answers_agree_with_each_other(study, model):
     )
     case = study.frame.loc[0, [v for v in model.nodes if v not in "hy"]].dropna()
     evidence, first = {name(v): x for v, x in case.items()}, study.data(slice(1))
-    answer, drawn = (
-        bp.query(network, name("y"), evidence),
-        bp.sample(network, 20_000, evidence=evidence, seed=0)[name("y")],
-    )
+    answer = bp.query(network, name("y"), evidence)
+    drawn = bp.sample(network, 20_000, evidence=evidence, seed=0)[name("y")]
     bounds = bp.credible_interval(model, name("y"), evidence)
     if model.states("y"):
         assert bp.predict_proba(model, first, "y").iloc[0].to_numpy() == pytest.approx(

@@ -86,11 +86,8 @@ def test_answers(alarm):
     refused("tree_cells", bp.sample_posterior, alarm, bp.sample(alarm, 9, seed=0), draws=10**6)
 
 
-@pytest.mark.parametrize(
-    ("side", "cells"), [(21, r"have [\d,]+ cells"), (40, "over 4,294,967,296")]
-)
-def test_a_junction_tree(side, cells):
-    refused(cells, bp.query, grid(side), "n0_0", {f"n{side - 1}_{side - 1}": "a"})
+def test_a_junction_tree():
+    refused("250,000,000", bp.query, grid(40), "n0_0", {"n39_39": "a"})
 
 
 def test_a_mixture():

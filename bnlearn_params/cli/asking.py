@@ -203,10 +203,8 @@ def predict(
     """Write, for each row, the target's best state and each state's probability, or its mean and
     interval."""
     model, scoring = o.read_model(network), Scoring(ahead=ahead)
-    graph, kept = (
-        graph_of(model),
-        list(dict.fromkeys(filter(None, [files.id, files.time, *(keep or ())]))),
-    )
+    graph = graph_of(model)
+    kept = list(dict.fromkeys(filter(None, [files.id, files.time, *(keep or ())])))
     v, others = graph.position(target), [(name, "--keep") for name in kept]
     prediction.check_ahead(graph, ahead)
 

@@ -66,10 +66,8 @@ def explain(
     """Print what each finding adds to the answer, and what would be best to observe next."""
     model = o.read_network(network)
     given = o.evidence_from(graph_of(model), [*(findings or ()), *(evidence or ())])
-    changes, information = (
-        explaining.explain(model, target, given),
-        explaining.value_of_information(model, target, given),
-    )
+    changes = explaining.explain(model, target, given)
+    information = explaining.value_of_information(model, target, given)
     if as_json:
         print_json({"findings": changes.to_dict("index"), "information": information.to_dict()})
         return

@@ -65,10 +65,8 @@ def _write_json(frames: Iterator[pd.DataFrame], stream: BinaryIO) -> None:
 
 def _write_excel(frames: Iterator[pd.DataFrame], stream: BinaryIO) -> None:
     """Text is stored as text, so that no label is taken for a formula, a number or a date."""
-    book, cells = (
-        require("openpyxl", "excel").Workbook(write_only=True),
-        require("openpyxl.cell.cell", "excel"),
-    )
+    book = require("openpyxl", "excel").Workbook(write_only=True)
+    cells = require("openpyxl.cell.cell", "excel")
     sheet, rows = book.create_sheet("results"), 0
 
     def cell(value: Any) -> Any:

@@ -178,10 +178,8 @@ def in_time_order(sequences: Sequences, data: Stamped) -> Rows:
     )
     rows, is_real = data.rows.take(order.repeat(strides)), np.zeros(strides.sum(), dtype=np.bool_)
     is_real[strides.cumsum() - 1] = True
-    rows.is_first, rows.places = (
-        is_first.repeat(strides),
-        np.where(is_real, order.repeat(strides), -1),
-    )
+    rows.is_first = is_first.repeat(strides)
+    rows.places = np.where(is_real, order.repeat(strides), -1)
     rows.empty_rows = data.rows.empty_rows
     if (
         rows.weights is not None

@@ -89,10 +89,8 @@ class Cluster(Patch):
     def _place(self, graph: FactorGraph, case: Codes) -> None:
         """Find each density's configurations, and its numbers in `Forms.table`."""
         size, width = self.grid.shape[1], len(self.column)
-        states, starts = (
-            dict(zip(self.scope, self.grid, strict=True)),
-            graph.derived(linear_layout)[1],
-        )
+        states = dict(zip(self.scope, self.grid, strict=True))
+        starts = graph.derived(linear_layout)[1]
         self.index = np.zeros((size, len(self.linear), width + 2), dtype=np.int64)
         self.parts = []
         for k, d in enumerate(self.linear):

@@ -27,11 +27,9 @@ def add_products(
     for start in range(span[0], span[1], chunk):
         size = chunk if start + chunk < span[1] else span[1] - start
         for i in range(width):
-            column, centred, pivot = (
-                bits.column(addresses[i], pivots, start, size),
-                numbers[i],
-                pivots[i],
-            )
+            column = bits.column(addresses[i], pivots, start, size)
+            centred = numbers[i]
+            pivot = pivots[i]
             for row in range(size):
                 centred[row] = column[row] - pivot
             for row in range(size, chunk):

@@ -90,10 +90,8 @@ def _products_compiled(columns: Sequence[Floats], pivots: Floats, span: tuple[in
     width = len(columns)
     numbers = aligned_zeros((width + 1) * _KERNEL_CHUNK, np.float64)
     numbers[-_KERNEL_CHUNK:] = 1
-    buffers, totals = (
-        (numbers.reshape(width + 1, -1), numbers.view(VECTOR)),
-        np.zeros((width + 1) * width, VECTOR),
-    )
+    buffers = (numbers.reshape(width + 1, -1), numbers.view(VECTOR))
+    totals = np.zeros((width + 1) * width, VECTOR)
     add_products(np.array([address(x) for x in columns]), pivots, span, buffers, totals)
     total: Floats = totals["lanes"].sum(1).reshape(width + 1, width)
     total[:width] += np.tril(total[:width], -1).T

@@ -208,10 +208,8 @@ CLIQUE, _NEAR, _RING, CANDIDATES = range(4)
 def new_space(variables: int, factors: int) -> Space:
     # A graph whose cliques have at most MOST_AXES nodes has under that many edges a node.
     links = np.empty((2 * MOST_AXES * factors + 2 * MOST_AXES**2, 2), dtype=np.int64)
-    nodes, lists = (
-        np.empty((_RANK + 1, variables), np.int64),
-        np.empty((4, variables + 1), np.int64),
-    )
+    nodes = np.empty((_RANK + 1, variables), np.int64)
+    lists = np.empty((4, variables + 1), np.int64)
     return Space(nodes, links, np.empty(2 << variables.bit_length()), lists)
 
 

@@ -72,11 +72,9 @@ class Ends(Patch):
         is_gap = codes[variables] < 0
         sizes = np.where(is_gap, graph.cards[variables, None], 1).prod(axis=0, dtype=np.float64)
         check_room(sizes.sum(), sizes.max(), list(scope), cases.where(int(sizes.argmax())))
-        self.rows, self.widths, self.sizes = (
-            np.arange(len(sizes)),
-            is_gap.sum(axis=0),
-            sizes.astype(np.int64),
-        )
+        self.rows = np.arange(len(sizes))
+        self.widths = is_gap.sum(axis=0)
+        self.sizes = sizes.astype(np.int64)
         self.members, self.logs = variables[is_gap.T.nonzero()[1]], np.zeros(self.sizes.sum())
 
     def evaluate(self, forms: "Forms") -> tuple[Floats, Any]:

@@ -24,10 +24,8 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
     counts, most = np.zeros(assembly.tables.size), 0.0
     for v, rows in cases.items():
         table = assembly.table(joint.theta, v).reshape(len(rows), -1)
-        counts[assembly.tables.part(v)], most = (
-            (table * rows[:, None]).ravel(),
-            max(most, rows.sum()),
-        )
+        counts[assembly.tables.part(v)] = (table * rows[:, None]).ravel()
+        most = max(most, rows.sum())
     fixed = tuple(v for v in range(len(graph.nodes)) if v not in cases)
     notes = (
         f"The file has no experience for {listed(graph.nodes[v] for v in fixed)}, which updates "

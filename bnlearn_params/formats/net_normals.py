@@ -38,10 +38,8 @@ def read_normals(
     """Return a Gaussian node's entry. `shape` has the axes of its discrete parents."""
     if data is None:
         return None
-    parents, found = (
-        [name for name in names[1:] if name not in builder.states],
-        _NORMAL.findall(data[0]),
-    )
+    parents = [name for name in names[1:] if name not in builder.states]
+    found = _NORMAL.findall(data[0])
     if len(found) != math.prod(shape) or _NORMAL.sub("", data[0]).strip("() \t\n"):
         raise builder.error(
             data[1],

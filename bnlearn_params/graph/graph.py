@@ -264,11 +264,9 @@ def first_step(graph: Graph) -> Graph:
     step = Graph(
         graph.nodes[: graph.width], (e for e in graph.edges if not isinstance(e[0], Previous))
     )
-    step.declared, step.kinds, step.to_bin = (
-        graph.declared[: graph.width],
-        graph.kinds[: graph.width],
-        graph.to_bin,
-    )
+    step.declared = graph.declared[: graph.width]
+    step.kinds = graph.kinds[: graph.width]
+    step.to_bin = graph.to_bin
     return step
 
 

@@ -177,16 +177,12 @@ def effect(
     continuous cause needs. A continuous target gives its `mean`.
     """
     tail, is_drawn = tail_probability(level), isinstance(model, PosteriorDraws)
-    joint, fit = (
-        joint_of(model.mean if is_drawn else model),
-        fit_of(model) if isinstance(model, FittedNetwork) else None,
-    )
+    joint = joint_of(model.mean if is_drawn else model)
+    fit = fit_of(model) if isinstance(model, FittedNetwork) else None
     graph = joint.graph
-    v, u, roles = (
-        graph.position(target),
-        graph.position(cause),
-        read_evidence(graph, evidence).roles,
-    )
+    v = graph.position(target)
+    u = graph.position(cause)
+    roles = read_evidence(graph, evidence).roles
     if u == v or roles[u]:
         raise StructureError(
             f"The cause {graph.name(u)} is set, so it cannot be the target or in the evidence."

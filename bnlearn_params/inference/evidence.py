@@ -99,10 +99,8 @@ def _add(graph: Graph, evidence: Evidence, v: int, value: Any) -> None:
         vector = _likelihoods(graph, v, value)
         if not vector.any():
             raise evidence.impossible()
-        evidence.roles[v], evidence.row.likelihoods[v] = (
-            PARTLY_OBSERVED,
-            vector[None] / vector.max(),
-        )
+        evidence.roles[v] = PARTLY_OBSERVED
+        evidence.row.likelihoods[v] = vector[None] / vector.max()
     elif not is_gap(value) or (isinstance(value, str) and graph.states(v).matches(value)):
         evidence.roles[v], evidence.row.columns[v][0] = OBSERVED, graph.code(v, value)
 

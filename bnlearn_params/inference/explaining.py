@@ -175,10 +175,8 @@ def _drawn_variances(
 
     That is by the answer's slopes along the draws' main axes. A node with no rows is the row −1.
     """
-    joint, draws = (
-        fit.joint,
-        fit.estimators.draws(fit.tally.statistics, fit.joint.theta, generator(0), 1000),
-    )
+    joint = fit.joint
+    draws = fit.estimators.draws(fit.tally.statistics, fit.joint.theta, generator(0), 1000)
     cases = supports(joint.graph, fit.tally)
     for u in (u for u in range(len(joint.graph.nodes)) if u not in fit.recipe.fixed):
         for row, places in enumerate(

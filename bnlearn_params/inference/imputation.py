@@ -59,10 +59,8 @@ def _as_in_the_data(
     if isinstance(old.dtype, pd.CategoricalDtype) and isinstance(column, Column):
         kept = [label for label, code in zip(column.labels, lookup, strict=True) if code >= 0]
         categories = label_index(dict.fromkeys([*kept, *labels]))
-        own, filled = (
-            _recoded(column.codes, column.labels, categories),
-            _recoded(codes, labels, categories),
-        )
+        own = _recoded(column.codes, column.labels, categories)
+        filled = _recoded(codes, labels, categories)
         return pd.Categorical.from_codes(np.where(gaps, filled, own), categories, old.cat.ordered)
     keeps_type = all(code in spelling for code in np.unique(codes[gaps]) if code != GAP)
     return _with_filled(

@@ -159,14 +159,10 @@ class Linearised:
     """
 
     def __init__(self, fit: Fit) -> None:
-        estimator, self.layout = (
-            cast(TableEstimator, fit.estimators.each[0]),
-            fit.joint.assembly.tables.layout,
-        )
-        alpha, fixed = (
-            estimator.concentration(fit.tally.statistics[0]),
-            self.layout.cells_of(fit.recipe.fixed),
-        )
+        estimator = cast(TableEstimator, fit.estimators.each[0])
+        self.layout = fit.joint.assembly.tables.layout
+        alpha = estimator.concentration(fit.tally.statistics[0])
+        fixed = self.layout.cells_of(fit.recipe.fixed)
         self.mean = fit.joint
         if fit.recipe.method != "bayes":
             self.mean = Joint(

@@ -49,11 +49,9 @@ def distribution_of(mixture: Mixtures, is_approximate: bool) -> Any:
         merged = Moments(weights, means[:, None], (weights * sds**2)[:, None, None]).pooled(
             into, into[-1] + 1
         )
-        weights, means, sds = (
-            merged.n,
-            merged.mean[:, 0],
-            np.sqrt(merged.scatter[:, 0, 0] / merged.n),
-        )
+        weights = merged.n
+        means = merged.mean[:, 0]
+        sds = np.sqrt(merged.scatter[:, 0, 0] / merged.n)
     normals = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(means, sds, strict=True)]
     return (
         normals[0] if len(normals) == 1 else stats.Mixture(normals, weights=weights / weights.sum())

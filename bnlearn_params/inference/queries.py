@@ -187,10 +187,8 @@ def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, An
     """Return what `query` does for every node. An observed continuous node gives its number."""
     joint = joint_of(network)
     graph, case = joint.graph, read_evidence(joint.graph, evidence)
-    flat, starts = (
-        node_margins(joint, factor_marginals(joint, case)),
-        joint.factors.scopes.state_start,
-    )
+    flat = node_margins(joint, factor_marginals(joint, case))
+    starts = joint.factors.scopes.state_start
     results: dict[int, Any] = {v: values[0] for v, values in case.row.reals.items()}
     if hidden := [v for v in graph.continuous if not case.roles[v]]:
         mixtures, is_approximate = continuous_answers(joint, hidden, case)

@@ -162,10 +162,8 @@ def _of_numbers(mixtures: Sequence[Mixtures], truth: Floats) -> dict[str, NDArra
 
     mixture = Mixtures(*map(np.concatenate, zip(*mixtures, strict=True)))
     distances = (np.nan_to_num(truth)[mixture.rows] - mixture.means) / mixture.sds
-    logs, peaks = (
-        -0.5 * distances**2 - np.log(mixture.sds * math.sqrt(math.tau)),
-        np.full(len(truth), -np.inf),
-    )
+    logs = -0.5 * distances**2 - np.log(mixture.sds * math.sqrt(math.tau))
+    peaks = np.full(len(truth), -np.inf)
     np.maximum.at(peaks, mixture.rows, logs)
     scaled = mixture._replace(means=np.exp(logs - peaks[mixture.rows])).mean(len(truth))
     return {

@@ -52,10 +52,8 @@ def _tabular(network: Network, node: Label) -> Any:
 
 
 def _regression(network: Network, node: Label) -> Any:
-    entry, make = (
-        network.cpd(node).parameters,
-        require("pgmpy.factors.continuous", "pgmpy").LinearGaussianCPD,
-    )
+    entry = network.cpd(node).parameters
+    make = require("pgmpy.factors.continuous", "pgmpy").LinearGaussianCPD
     return make(
         node,
         [entry["intercept"], *entry["coefficients"].values()],

@@ -164,10 +164,8 @@ def _climb(
             point = point._replace(source=point.expected)
         trace.append(point.objective)
         if ends_cycle:
-            converged, mark = (
-                trace[-1] - mark <= options.tol * problem.scale(point) and not has_fallen,
-                trace[-1],
-            )
+            converged = trace[-1] - mark <= options.tol * problem.scale(point) and not has_fallen
+            mark = trace[-1]
         if converged or has_fallen or len(trace) > options.max_iter:
             break
     return point, Course(

@@ -108,10 +108,8 @@ def _fit(
 ) -> Fit:
     tally, sources = reading.tally, reading.sources
     if basis.old is not None:
-        tally, sources = (
-            tally + basis.old.tally,
-            tuple(dict.fromkeys(basis.old.course.sources + sources)),
-        )
+        tally = tally + basis.old.tally
+        sources = tuple(dict.fromkeys(basis.old.course.sources + sources))
         theta = (
             basis.old.joint.theta if theta is None and estimators.assembly.needs_passes else theta
         )

@@ -20,12 +20,10 @@ from bnlearn_params.model.estimators import Recipe
 
 def with_lags(graph: Graph, rows: Rows) -> Rows:
     """Add the columns of the nodes that only a dynamic graph has. Each row then stands alone."""
-    is_first, columns, reals, marks = (
-        cast(Flags, rows.is_first),
-        list(rows.codes()),
-        dict(rows.reals),
-        dict(rows.interventions),
-    )
+    is_first = cast(Flags, rows.is_first)
+    columns = list(rows.codes())
+    reals = dict(rows.reals)
+    marks = dict(rows.interventions)
     for x, v in list(enumerate(graph.sources))[graph.width :]:
         is_input = isinstance(graph.nodes[x], Previous)
         columns.append(

@@ -89,10 +89,8 @@ class Assembly:
     def cells(self) -> list[slice | Ints]:
         if self.is_plain:
             return [slice(None)]
-        chosen, offsets = (
-            (np.array(own, dtype=np.int64) for own in self.variables),
-            self.factors.offsets,
-        )
+        chosen = (np.array(own, dtype=np.int64) for own in self.variables)
+        offsets = self.factors.offsets
         return [ranges(offsets[own], offsets[own + 1]) for own in chosen]
 
     def split(self, theta: Floats) -> Iterator[tuple[LocalModel, Floats]]:

@@ -119,10 +119,8 @@ def _coefficients(index: pd.Index, summary: list[Floats], title: str, level: flo
     labels = [
         ", ".join(map(str, key)) if isinstance(index, pd.MultiIndex) else str(key) for key in index
     ]
-    ax, rows = (
-        axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + 0.22 * len(labels))),
-        np.arange(len(labels)),
-    )
+    ax = axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + 0.22 * len(labels)))
+    rows = np.arange(len(labels))
     ax.hlines(rows, *summary[1:], color=BLUE, lw=1.3)
     ax.plot(summary[0], rows, "o", color=BLUE, ms=4.5)
     ax.axvline(0, color=GREY, lw=0.8)
@@ -152,10 +150,8 @@ def _curve(
 def _number_density(
     model: Any, node: Label, given: Mapping[Any, Any], level: float, ax: Any
 ) -> tuple[list[Any], list[str]]:
-    answer, tail = (
-        query(model.mean if isinstance(model, PosteriorDraws) else model, node, given),
-        tail_probability(level),
-    )
+    answer = query(model.mean if isinstance(model, PosteriorDraws) else model, node, given)
+    tail = tail_probability(level)
     grid = np.linspace(answer.icdf(1e-4), answer.icdf(1 - 1e-4), 600)
     ax.set_xlabel(f"{node}{_conditions(given)}", **AS_TYPED)
     return _curve(

@@ -125,10 +125,8 @@ class _Diagram:
         if hasattr(answer := self.answers[v], "pdf"):
             steps, bottom = np.linspace(-1, 1, 80), top + self.height(v) - 2
             heights = answer.pdf(answer.mean() + 3.2 * answer.standard_deviation() * steps)
-            xs, ys = (
-                self.centre(x) + steps * (self.width / 2 - _PAD),
-                bottom - 2 * _LINE * heights / heights.max(),
-            )
+            xs = self.centre(x) + steps * (self.width / 2 - _PAD)
+            ys = bottom - 2 * _LINE * heights / heights.max()
             ax.fill_between(xs, ys, bottom, color=strong, alpha=0.35, lw=0, zorder=3)
 
     def ports(self, end: int) -> dict[tuple[int, int], float]:

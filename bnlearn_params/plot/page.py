@@ -227,12 +227,9 @@ def _nodes(model: FittedNetwork) -> Iterator[str]:
     )
     yield f"<nav>{' '.join(_link(graph, v) for v in shown_nodes)}</nav>"
     for v in shown_nodes:
-        own, parents = (
-            cases.get(v),
-            ", ".join(
-                _link(graph, graph.sources[u]) + "(t-1)" * (u >= graph.width)
-                for u in graph.parents[v]
-            ),
+        own = cases.get(v)
+        parents = ", ".join(
+            _link(graph, graph.sources[u]) + "(t-1)" * (u >= graph.width) for u in graph.parents[v]
         )
         facts = [f"given {parents}"] * bool(parents) + [markup.text(graph.kinds[v])] * bool(
             fit.joint.assembly.owner[v]

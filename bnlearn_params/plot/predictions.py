@@ -51,10 +51,8 @@ def calibration(
         "error",
         ranks=v in graph.continuous or graph.cards[v] <= _MOST_CURVES,
     )
-    columns, own = (
-        {name: x[scores.is_scored] for name, x in scores.columns.items()},
-        own[scores.is_scored],
-    )
+    columns = {name: x[scores.is_scored] for name, x in scores.columns.items()}
+    own = own[scores.is_scored]
     ax.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1)
     curves = _curves(graph, v, columns, own)
     for (cases, said, seen), colour in zip(curves.values(), COLOURS, strict=False):
@@ -142,10 +140,10 @@ def sequence(
     else:
         frame = block_probabilities(joints_of(model), rows, v, scoring)
         ax.set_prop_cycle(color=COLOURS)
-        handles, labels = (
-            ax.plot(steps + (ahead or 0), frame.to_numpy(), marker="o" * (len(rows) < 60), ms=3.5),
-            list(map(str, frame.columns)),
+        handles = ax.plot(
+            steps + (ahead or 0), frame.to_numpy(), marker="o" * (len(rows) < 60), ms=3.5
         )
+        labels = list(map(str, frame.columns))
         ax.set_ylim(-0.02, 1.02)
     ticks = steps[places >= 0][:: len(rows) // 8 + 1]
     times = ticks if data.time is None else cells[data.time][places[ticks]]

@@ -17,10 +17,10 @@ def grid(side, seed=0):
     edges = [
         (names[u], v) for (i, j), v in names.items() for u in ((i - 1, j), (i, j - 1)) if u in names
     ]
-    graph, random = (
-        bp.Structure(edges, nodes=names.values(), states=dict.fromkeys(names.values(), ("a", "b"))),
-        np.random.default_rng(seed),
+    graph = bp.Structure(
+        edges, nodes=names.values(), states=dict.fromkeys(names.values(), ("a", "b"))
     )
+    random = np.random.default_rng(seed)
     return bp.Network(
         graph, {v: random.dirichlet([2, 2], [2] * len(graph.parents(v))) for v in graph.nodes}
     )

@@ -26,11 +26,9 @@ def without(evidence, *nodes):
 def test_scores_equal_scikit_learns(alarm, target):
     data, weights = oracle.blanked(bp.sample(alarm, 400, seed=0)), np.arange(400) % 4 / 2
     got, known = bp.evaluate(alarm, data, target, weights=weights), data[target].notna()
-    p, y, w = (
-        bp.predict_proba(alarm, data, target)[known].to_numpy(),
-        data[target][known].cat.codes,
-        weights[known],
-    )
+    p = bp.predict_proba(alarm, data, target)[known].to_numpy()
+    y = data[target][known].cat.codes
+    w = weights[known]
     best, tenths = p.max(1), np.ceil(p.max(1) * 10)
     want = {
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
@@ -64,10 +62,8 @@ def test_a_continuous_target_is_scored_by_its_density():
 
 def test_groups_stay_whole_within_a_fold():
     data = pd.DataFrame({"who": np.arange(400) // 10, "y": np.arange(400) // 10 % 2})
-    graph, options = (
-        bp.Structure("[who][y|who]", states={"who": range(40)}),
-        {"target": "y", "metrics": ["brier", "auc"]},
-    )
+    graph = bp.Structure("[who][y|who]", states={"who": range(40)})
+    options = {"target": "y", "metrics": ["brier", "auc"]}
     assert bp.cross_validate(graph, data, K2, **options)["held_out"].tolist() == pytest.approx(
         [0.02, 1], abs=0.01
     )

@@ -27,10 +27,8 @@ def test_an_experts_table_sits_beside_the_default(asia, cases, tmp_path):
 @pytest.mark.filterwarnings("ignore::bnlearn_params.ConvergenceWarning")
 def test_a_row_that_was_set_counts_for_every_table_but_that_nodes(asia, engine):
     trial = bp.sample(bp.do(asia, {"lung": "yes"}), 60, seed=0)
-    seen, trial = (
-        oracle.blanked(bp.sample(asia, 90, seed=1)),
-        oracle.blanked(trial).assign(lung=trial["lung"]),
-    )
+    seen = oracle.blanked(bp.sample(asia, 90, seed=1))
+    trial = oracle.blanked(trial).assign(lung=trial["lung"])
     data = pd.concat([seen.assign(set="no"), trial.assign(set="yes")])
     step = bp.EMOptions(start=asia, max_iter=1, accelerate=False)
     model = bp.fit(asia, data, method="mle", interventions={"lung": "set"}, em=step)

@@ -22,10 +22,8 @@ def test_inference_equals_the_enumerated_mixture(seed):
     network = mixed.random_mixed(seed)
     data = oracle.blanked(bp.sample(network, 4, seed=seed), 0.5, seed)
     logs, filled = bp.log_likelihood(network, data), bp.impute(network, data)
-    chances, numbers = (
-        bp.predict_proba(network, data, "n0"),
-        bp.predict_interval(network, data, "x1"),
-    )
+    chances = bp.predict_proba(network, data, "n0")
+    numbers = bp.predict_interval(network, data, "x1")
     for at, row in enumerate(data.to_dict("records")):
         assert np.exp(logs[at]) == pytest.approx(mixed.likelihood(network, row), rel=1e-9)
         assert chances.iloc[at].to_numpy() == pytest.approx(
@@ -162,10 +160,8 @@ def test_degenerate_data_is_finite_by_default_and_named_under_mle(columns):
 
 
 def test_a_component_that_collapses_is_named():
-    graph, data = (
-        gaussians("[h][x|h]", "x", h=[0, 1]),
-        pd.DataFrame({"x": [0.0] * 30 + [*LINE + 5]}),
-    )
+    graph = gaussians("[h][x|h]", "x", h=[0, 1])
+    data = pd.DataFrame({"x": [0.0] * 30 + [*LINE + 5]})
     assert bp.fit(graph, data, hidden=["h"]).cpd("x").parameters["sd"].min() > 0.01
     with pytest.raises((bp.BayesNetWarning, bp.DataError), match="'x' has no variance"):
         bp.fit(graph, data, hidden=["h"], method="mle")

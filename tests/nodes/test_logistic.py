@@ -75,10 +75,8 @@ def test_separation_is_finite_by_default_and_named_under_mle(parent, ordinal):
 
 def test_no_origin_unit_or_order_of_states_changes_a_prediction():
     data, graph = cases(3, 80), graph_for("abx")
-    moved, turned = (
-        data.assign(x=data["x"] * 1e3 + 1e11),
-        bp.Structure(graph, states={"a": [2, 0, 1], "y": [1, 2, 0]}),
-    )
+    moved = data.assign(x=data["x"] * 1e3 + 1e11)
+    turned = bp.Structure(graph, states={"a": [2, 0, 1], "y": [1, 2, 0]})
     want = bp.predict_proba(bp.fit(graph, data), data, "y")
     got = bp.predict_proba(bp.fit(turned, moved), moved, "y")[[0, 1, 2]]
     assert got.to_numpy() == pytest.approx(want.to_numpy(), abs=1e-5)
@@ -110,10 +108,8 @@ def test_an_unobserved_parent_is_integrated_and_said_to_be(slope):
 @pytest.mark.parametrize("parents", [15, 40])
 def test_many_parents_take_few_parameters(parents):
     random = np.random.default_rng(0)
-    data, slopes = (
-        pd.DataFrame(random.integers(2, size=(4000, parents))),
-        random.normal(0, 0.5, parents),
-    )
+    data = pd.DataFrame(random.integers(2, size=(4000, parents)))
+    slopes = random.normal(0, 0.5, parents)
     data["y"] = 1 * (random.logistic(size=4000) < (data - 0.5) @ slopes)
     graph = bp.Structure([(u, "y") for u in range(parents)], kinds={"y": bp.kinds.Logistic()})
     model = bp.fit(graph, data.mask(random.random(data.shape) < 0.01))

@@ -32,10 +32,8 @@ def random_noisy(seed):
 
 
 def noisy_or(parents, seed=0):
-    strengths, names = (
-        np.random.default_rng(seed).uniform(0.1, 0.9, parents),
-        [f"c{i}" for i in range(parents)],
-    )
+    strengths = np.random.default_rng(seed).uniform(0.1, 0.9, parents)
+    names = [f"c{i}" for i in range(parents)]
     graph = bp.Structure(
         [(v, "y") for v in names],
         states=dict.fromkeys([*names, "y"], ("no", "yes")),

@@ -50,11 +50,9 @@ def _index(plan: Ints, clique: int, at: int, piece: Ints, index: NDArray[np.uint
 def _fill(plan: Ints, clique: int, piece: Ints, given: Sources, scratch: Scratch) -> bool:
     """Multiply a clique's inputs into its table. Return whether a product underflowed."""
     card, rows, work = plan[clique + f.CARD], plan[clique + f.ROWS], scratch.work
-    table, at, lost = (
-        work[plan[clique + f.TABLE] :],
-        clique + f.FIELDS + 2 * plan[clique + f.AXES],
-        False,
-    )
+    table = work[plan[clique + f.TABLE] :]
+    at = clique + f.FIELDS + 2 * plan[clique + f.AXES]
+    lost = False
     for cell in range(rows * card):
         table[cell] = 0.0 if given.in_logs else 1.0
     for _ in range(plan[clique + f.INPUTS]):

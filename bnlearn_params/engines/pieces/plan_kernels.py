@@ -144,11 +144,9 @@ def _write_plan(shape: Ints, ranks: Ints, buckets: Ints, plans: Plans, number: i
         if cells + 3 * size > _HOPELESS:
             work = cells = _HOPELESS
             break
-        plan[at + ROWS], plan[at + TABLE], plan[at + MESSAGE] = (
-            int(rows),
-            int(cells),
-            int(cells + size),
-        )
+        plan[at + ROWS] = int(rows)
+        plan[at + TABLE] = int(cells)
+        plan[at + MESSAGE] = int(cells + size)
         end = _write_inputs(shape, plan, buckets, at)
         _file(shape, plan, buckets, ranks, shape[1] + rank)
         work, cells, at = work + size * (plan[at + INPUTS] + 1), cells + size + 2 * rows, end

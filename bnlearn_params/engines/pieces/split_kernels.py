@@ -142,11 +142,9 @@ def _grow(
                     shape[at], shape[at + 1] = marks[_LOCAL, u], scopes.strides[k]
                     at += 2
             factors += 1
-            shape[entry], shape[entry + 1], piece[first + factors] = (
-                0,
-                (at - entry) // 2 - 1,
-                offset,
-            )
+            shape[entry] = 0
+            shape[entry + 1] = (at - entry) // 2 - 1
+            piece[first + factors] = offset
             matters |= search.matters[f]
         link = marks[_EXTRA_HEAD, v] if marks[_EXTRA_STAMP, v] == stamp else -1
         while link >= 0:

@@ -33,10 +33,8 @@ def linear_chains(slices: TwoSlices, rows: Rows, blind: Collection[int] = ()) ->
     for start in (u for u in slices.inputs if u in rows.reals):
         members, size = {start}, 0
         while size < len(members):
-            size, members = (
-                len(members),
-                members.union(*(own for _, own in families if own & members)),
-            )
+            size = len(members)
+            members = members.union(*(own for _, own in families if own & members))
         touching = [d for d, own in families if own & members]
         switches = {source.get(x, x) for d in touching for x in d.discrete}
         if all(d.is_linear for d in touching) and all(
@@ -106,12 +104,10 @@ class Kalman:
     gaps."""
 
     def __init__(self, slices: TwoSlices, rows: Rows, nodes: list[int]) -> None:
-        self.slices, self.rows, self.nodes, self.is_first = (
-            slices,
-            rows,
-            nodes,
-            cast(Flags, rows.is_first),
-        )
+        self.slices = slices
+        self.rows = rows
+        self.nodes = nodes
+        self.is_first = cast(Flags, rows.is_first)
         self.lagged = count = sum(v in slices.inputs for v in nodes)
         self.is_last, self.size = np.roll(self.is_first, -1), count + len(nodes)
         own = np.column_stack([rows.reals[v] for v in nodes])
@@ -156,16 +152,12 @@ class Kalman:
         self, values: Values, points: Floats, noise: Floats | float = 0.0, is_data: bool = True
     ) -> tuple[Floats, Floats]:
         """Return each step's form, and the logarithm of its constant factor."""
-        residuals, is_gap = (
-            np.zeros((len(points), len(self.nodes), self.size + 1)),
-            np.isnan(points),
-        )
+        residuals = np.zeros((len(points), len(self.nodes), self.size + 1))
+        is_gap = np.isnan(points)
         logs = is_gap[:, self.lagged :].sum(1) * _HALF_LOG_TAU
         for number, d, steps, at in self._uses(self.is_first & is_data, is_data):
-            (intercept, slopes, sd), columns = (
-                values.forms[number],
-                [self.column[x] for x in d.reals],
-            )
+            (intercept, slopes, sd) = values.forms[number]
+            columns = [self.column[x] for x in d.reals]
             row = np.column_stack([-slopes, np.ones(len(sd))])
             row = np.column_stack([row, row @ self.origins[columns] - intercept]) / sd[:, None]
             residuals[steps[:, None], columns[-1] - self.lagged, [*columns, self.size]] = row[at]
@@ -174,19 +166,15 @@ class Kalman:
             np.einsum("tfv,tv->tf", residuals[..., :-1], np.where(is_gap, 0, points)) + noise
         )
         residuals[..., :-1] *= is_gap[:, None]
-        forms, own = (
-            np.einsum("tfi,tfj->tij", residuals, residuals),
-            np.arange(self.lagged, self.size),
-        )
+        forms = np.einsum("tfi,tfj->tij", residuals, residuals)
+        own = np.arange(self.lagged, self.size)
         forms[:, own, own] += ~is_gap[:, self.lagged :]
         return forms, logs
 
     def _received(self, forms: Floats, is_forward: bool) -> Floats:
         """Return the message that each step gets from the earlier steps, or from the later ones."""
-        middle, messages = (
-            range(2 * self.lagged, self.size),
-            np.zeros((len(forms) + 1, self.lagged + 1, self.lagged + 1)),
-        )
+        middle = range(2 * self.lagged, self.size)
+        messages = np.zeros((len(forms) + 1, self.lagged + 1, self.lagged + 1))
         order = (
             [*self.before[:-1], *middle, *self.after]
             if is_forward
@@ -237,20 +225,14 @@ class Kalman:
     ) -> Expectation:
         """Return the statistics and the log-likelihood of the families that have a gap."""
         mean, covariance = self.smoothed(values, 0.0 if noise is None else noise)
-        graph, summaries, total = (
-            self.slices.graph,
-            {},
-            float((weights * self.log_likelihoods(values)).sum()),
-        )
+        graph = self.slices.graph
+        summaries = {}
+        total = float((weights * self.log_likelihoods(values)).sum())
         for number, d, steps, at in self._uses(self.is_first):
-            columns, (intercept, slopes, sd) = (
-                [self.column[x] for x in d.reals],
-                values.forms[number],
-            )
-            points, is_whole = (
-                mean[steps][:, columns],
-                ~np.isnan(self.points[steps][:, columns]).any(axis=1),
-            )
+            columns = [self.column[x] for x in d.reals]
+            (intercept, slopes, sd) = values.forms[number]
+            points = mean[steps][:, columns]
+            is_whole = ~np.isnan(self.points[steps][:, columns]).any(axis=1)
             errors = (points[:, -1] - intercept[at] - (slopes[at] * points[:, :-1]).sum(1)) / sd[at]
             total += float(
                 (weights[steps] * is_whole * (errors**2 / 2 + np.log(sd)[at] + _HALF_LOG_TAU)).sum()

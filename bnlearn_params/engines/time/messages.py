@@ -112,10 +112,8 @@ class Chains:
         matrices = aligned_zeros(self.size * WIDTH, np.float64)
         matrices[self.straight] = matrices[self.turned] = cells
         layout, p = self.layout if keeps else self._overlaid, np.empty(len(self.layout.numbers))
-        is_compiled, kept = (
-            CHAINS.pays(len(p) * _SECONDS_A_LINK),
-            _new_messages(layout.places[-1] if keeps else 1),
-        )
+        is_compiled = CHAINS.pays(len(p) * _SECONDS_A_LINK)
+        kept = _new_messages(layout.places[-1] if keeps else 1)
 
         def task(span: tuple[int, int]) -> Floats:
             ends = self.layout.places[layout.starts[span[0] : span[1] + 1] + 1]

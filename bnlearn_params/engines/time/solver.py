@@ -50,18 +50,14 @@ class SequenceSolver:
     ) -> None:
         self.slices, self.rows, self.settled = slices, rows, settled
         self.firsts = cast(Flags, rows.is_first).nonzero()[0]
-        self.lengths, self.linear = (
-            np.diff(self.firsts, append=len(rows)),
-            linear_chains(slices, rows, blind),
-        )
+        self.lengths = np.diff(self.firsts, append=len(rows))
+        self.linear = linear_chains(slices, rows, blind)
         self.kalman = Kalman(slices, rows, self.linear) if self.linear else None
         starts = link_starts(slices, rows, self.linear)
         self.links = Windows(starts, np.diff(starts, append=len(rows)))
         self.groups = list(groups_of(slices, rows, self.links, self.linear, settled, merges))
-        self.offsets, numbers = (
-            starts_of(len(group.heights) for group in self.groups),
-            np.empty(len(starts), np.int64),
-        )
+        self.offsets = starts_of(len(group.heights) for group in self.groups)
+        numbers = np.empty(len(starts), np.int64)
         for group, offset in zip(self.groups, self.offsets, strict=False):
             numbers[group.members] = offset + group.rows
         heights, widths = (np.concatenate([group[k] for group in self.groups]) for k in (-2, -1))
@@ -152,18 +148,14 @@ class SequenceSolver:
         )
 
     def drawn(self, values: Values, choice: Choice) -> Expectation:
-        own, random = (
-            self._one_by_one(tuple(np.diff(choice.starts).tolist())),
-            generator(int(choice.seed)),
-        )
+        own = self._one_by_one(tuple(np.diff(choice.starts).tolist()))
+        random = generator(int(choice.seed))
         return own.completed(values, random)
 
     def completed(self, values: Values, random: np.random.Generator) -> Expectation:
         """Return the statistics of one random completion of each sequence."""
-        total, chances = (
-            Expectation(np.zeros(self.slices.graph.size)),
-            random.random(len(self.links.starts) + len(self.firsts)),
-        )
+        total = Expectation(np.zeros(self.slices.graph.size))
+        chances = random.random(len(self.links.starts) + len(self.firsts))
         for group, solver in self._on_path(logarithm(self._matrices(values)[1]), chances):
             result = solver.drawn(
                 group.stage.values(values),

@@ -108,10 +108,8 @@ def groups_of(
         stage = slices.stage(
             known + windows.extra, bool(cast(Flags, data.is_first)[windows.starts[w]])
         )
-        rows, task = (
-            stage.rows(data, windows.starts[members], known),
-            _task(stage, data, windows, w, left_out, settled),
-        )
+        rows = stage.rows(data, windows.starts[members], known)
+        task = _task(stage, data, windows, w, left_out, settled)
         for x in task.targets:
             rows = rows.without(x).take(slice(None))
         numbers = np.arange(len(rows))
@@ -131,10 +129,8 @@ def groups_of(
                 rows.take(slice(start, stop)),
                 start,
             ):
-                own, inputs = (
-                    (numbers >= span.start) & (numbers < span.stop),
-                    len(stage.ends(False)),
-                )
+                own = (numbers >= span.start) & (numbers < span.stop)
+                inputs = len(stage.ends(False))
                 yield Group(
                     stage,
                     solver,

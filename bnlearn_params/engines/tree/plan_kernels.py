@@ -277,12 +277,10 @@ def write_leaves(scopes: Scopes, column_of: Ints, tree: Tree, program: f.Program
     address = 1
     for t in range(1, len(leaves) + 1):
         row, v, is_evidence = leaves[t - 1], tensors[_LEFT, t], tensors[_RIGHT, t] == -2
-        row[f.NODE], row[f.IS_EVIDENCE], row[f.FIRST], row[f.COUNTS] = (
-            v,
-            is_evidence,
-            sliced,
-            counts,
-        )
+        row[f.NODE] = v
+        row[f.IS_EVIDENCE] = is_evidence
+        row[f.FIRST] = sliced
+        row[f.COUNTS] = counts
         row[f.SOURCE] = state_start[v] if is_evidence else offsets[v]
         for k in range(
             family_start[v + 1] - 1 if is_evidence else family_start[v], family_start[v + 1]

@@ -51,11 +51,9 @@ class GaussianModel(LocalModel):
 
     def __init__(self, graph: Graph, v: int) -> None:
         super().__init__(graph, [v])
-        self.v, self.discrete, self.parents = (
-            v,
-            graph.discrete_parents(v),
-            graph.continuous_parents(v),
-        )
+        self.v = v
+        self.discrete = graph.discrete_parents(v)
+        self.parents = graph.continuous_parents(v)
         self.shape, self.reals = graph.shape(self.discrete), [*self.parents, v]
         self.count, self.width = math.prod(self.shape), len(self.reals)
         check_table_size(graph.nodes[v], (*self.shape, self.width**2))

@@ -33,10 +33,8 @@ def _prior_precision(design: Design) -> Floats:
     features = np.eye(design.features)
     for start, stop in pairwise(design.starts):
         features[start:stop, start:stop] = _contrasts(stop - start + 1)
-    across, logits = (
-        np.eye(1) if design.is_ordinal else _contrasts(design.logits + 1),
-        design.logits,
-    )
+    across = np.eye(1) if design.is_ordinal else _contrasts(design.logits + 1)
+    logits = design.logits
     precision = np.zeros((design.size, design.size))
     precision[:logits, :logits] = (
         np.eye(logits) if design.is_ordinal else across

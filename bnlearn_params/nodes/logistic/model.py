@@ -63,11 +63,9 @@ class LogisticModel(LocalModel):
 
     def __init__(self, graph: Graph, v: int, is_ordinal: bool) -> None:
         super().__init__(graph, [v])
-        self.v, self.discrete, self.reals = (
-            v,
-            graph.discrete_parents(v),
-            graph.continuous_parents(v),
-        )
+        self.v = v
+        self.discrete = graph.discrete_parents(v)
+        self.reals = graph.continuous_parents(v)
         self.design = Design(
             graph.shape(self.discrete), len(self.reals), graph.cards[v], is_ordinal
         )

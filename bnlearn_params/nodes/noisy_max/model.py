@@ -130,10 +130,8 @@ class NoisyMaxModel(LocalModel):
             + np.array([kind.absent_code(graph, u) for u in self.parents], np.int64)
         ] = True
         self.layout = RowLayout(np.full(len(self.is_off), self.width))
-        self.size, self.free_parameters = (
-            self.layout.size,
-            int((~self.is_off).sum()) * (self.width - 1),
-        )
+        self.size = self.layout.size
+        self.free_parameters = int((~self.is_off).sum()) * (self.width - 1)
         self.no_effect = np.eye(self.width)[self.rising][0]
         self.auxiliary = [self.width] * (len(self.parents) + 1)
 
@@ -302,10 +300,8 @@ class _Direct(NamedTuple):
 class _LinkEstimator(DirichletEstimator):
     def __init__(self, model: NoisyMaxModel, setup: Setup) -> None:
         prior = cast(Symmetric | None, setup.priors.get(model.v))
-        self.model, self.size = (
-            model,
-            prior.alpha if prior else _DEFAULT_ALPHA.get(setup.method, 0.0),
-        )
+        self.model = model
+        self.size = prior.alpha if prior else _DEFAULT_ALPHA.get(setup.method, 0.0)
         is_off = np.repeat(model.is_off, model.width)
         given = np.tile(model.no_effect, len(model.is_off))
         alpha = None if setup.method == "mle" else np.full(model.size, self.size)

@@ -46,10 +46,8 @@ class ConstrainedEstimator(TableEstimator):
         return weighted_logs(self.beta * (theta > 0), theta)
 
     def notes(self, statistics: Floats, theta: Floats) -> list[str]:
-        lines, free = (
-            super().notes(statistics, theta),
-            self.layout.normalised(statistics + self.beta, self.fallback),
-        )
+        lines = super().notes(statistics, theta)
+        free = self.layout.normalised(statistics + self.beta, self.fallback)
         for part, region in self.regions:
             table, unbound, counts = (
                 x[part].reshape(region.low.shape) for x in (theta, free, statistics)
@@ -67,10 +65,8 @@ class ConstrainedEstimator(TableEstimator):
     def draws(
         self, statistics: Floats, theta: Floats, random: np.random.Generator, count: int
     ) -> Floats:
-        result, alpha = (
-            super().draws(statistics, theta, random, count),
-            self.concentration(statistics),
-        )
+        result = super().draws(statistics, theta, random, count)
+        alpha = self.concentration(statistics)
         for part, region in self.regions:
             own, start = (x[part].reshape(region.low.shape) for x in (alpha, theta))
             result[:, part] = truncated_draws(region, own, start, random, count).reshape(count, -1)

@@ -30,10 +30,8 @@ class Region:
         self.rows = np.arange(math.prod(graph.shape(graph.parents[v]))).reshape(
             graph.shape(graph.parents[v])
         )
-        self.low, self.high = (
-            np.zeros((self.rows.size, graph.cards[v])),
-            np.ones((self.rows.size, graph.cards[v])),
-        )
+        self.low = np.zeros((self.rows.size, graph.cards[v]))
+        self.high = np.ones((self.rows.size, graph.cards[v]))
         pairs = [np.empty((2, 0), dtype=np.int64)]
         for constraint in constraints:
             if isinstance(constraint, Monotone):

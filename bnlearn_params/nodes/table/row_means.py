@@ -134,10 +134,8 @@ class Regressions:
         occupied = [np.flatnonzero(table.any(axis=1)) for table in tables]
         self.fitted = [rows[:: len(rows) // _MOST_ROWS + 1] for rows in occupied]
         longest = max(map(len, self.fitted))
-        design, counts = (
-            np.zeros((len(tables), longest, self.size)),
-            np.zeros((len(tables), longest, tables[0].shape[1])),
-        )
+        design = np.zeros((len(tables), longest, self.size))
+        counts = np.zeros((len(tables), longest, tables[0].shape[1]))
         for t, (shape, table, rows) in enumerate(zip(shapes, tables, self.fitted, strict=True)):
             design[t, np.arange(len(rows))[:, None], shape.features(rows)] = 1
             counts[t, : len(rows)] = table[rows]
