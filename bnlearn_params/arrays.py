@@ -1,5 +1,6 @@
 """Names for array types, and small array helpers that every layer uses."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -11,6 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 
 GAP = -1
 """The code of a cell that was not observed."""
+
+HALF_LOG_TAU = math.log(math.tau) / 2
+"""The constant in the logarithm of a normal density."""
 
 VECTOR = np.dtype([("lanes", np.float64, (8,))])
 """Eight numbers, which kernels work on at once."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_MOST_KEPT = 50
 
 
 class BayesNetError(ValueError):
@@ -53,7 +54,6 @@ class ApproximationWarning(BayesNetWarning):
 
 
 _kept: ContextVar[list[str] | None] = ContextVar("kept", default=None)
-_MOST_KEPT = 50
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Every verb on every kind of node, with gaps, weights and a hidden node."""
 
 import pickle
+from functools import partial
 from typing import NamedTuple
 
 import matplotlib.pyplot as plt
@@ -159,6 +160,17 @@ def test_the_answers_agree_with_each_other(study, model):
         assert bp.predict_interval(model, first, "y")["std"][0] > answer.standard_deviation()
     assert set(bp.most_probable(network, evidence)) == set(network.nodes)
     assert bp.impute(model, study.data())[list(model.nodes)].notna().all(axis=None)
+
+
+def test_a_row_of_a_frame_is_evidence(study, model):
+    name = (lambda v: (v, 1)) if study.is_dynamic else (lambda v: v)
+    verbs = [partial(bp.credible_interval, model, name("y"))]
+    if not study.is_dynamic:
+        verbs += [partial(verb, model, "y") for verb in (bp.explain, bp.value_of_information)]
+        verbs += [partial(bp.effect, model, "y", "b"), partial(bp.sensitivity, model, "y", "much")]
+    evidence = {name("a"): "yes", name("c"): "no"}
+    for verb in verbs:
+        assert verb(pd.Series(evidence)).equals(verb(evidence))
 
 
 def test_draws_are_a_model(study, model, tmp_path):

@@ -31,43 +31,49 @@ from bnlearn_params.inference.imputation import imputed_blocks
 from bnlearn_params.inference.intervals import credible_interval
 from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.sampling import categorical, sample_blocks
-from bnlearn_params.model.draws import PosteriorDraws
+from bnlearn_params.model.draws import PosteriorDraws, mean_network
 from bnlearn_params.model.fitted import FittedNetwork, fit_of
 
 
-def _answer(
-    source: Any, nodes: list[Label], given: dict[Any, Any], level: float
-) -> tuple[pd.DataFrame, bool]:
-    """Return the answer by state, or a number's distribution, and whether it has a posterior's
-    interval."""
-    model = source.mean if isinstance(source, PosteriorDraws) else source
-    answer = queries.query(model, nodes, given)
+def _number_answer(
+    source: Any, node: Label, given: dict[Any, Any], answer: Any, level: float
+) -> pd.DataFrame:
+    """Summarise a number's distribution, `answer`, with the parameters' doubt where it can be."""
+    index = label_index([node], "node")
+    if any(isinstance(x, set | dict) for x in given.values()):
+        tail = tail_probability(level)
+        ends = answer.icdf(tail), answer.icdf(1 - tail)
+        numbers = [answer.mean(), answer.standard_deviation(), *ends]
+        return pd.DataFrame([numbers], index, COLUMNS, dtype=float)
+    cells = given or {str(node): None}
+    case = pd.DataFrame([cells], columns=label_index(cells))
+    with warnings.catch_warnings(action="ignore"):  # the query has given them
+        return predict_interval(source, case, node, level=level).set_axis(index)
+
+
+def _answer(source: Any, nodes: list[Label], given: dict[Any, Any], level: float) -> pd.DataFrame:
+    """Return the answer, with an interval if it is a number or the model has a posterior."""
+    answer = queries.query(mean_network(source), nodes, given)
     if not isinstance(answer, pd.Series):
-        case = pd.DataFrame([given], columns=label_index(given)).assign(
-            **({} if given else {str(nodes[0]): None})
-        )
-        if any(isinstance(x, set | dict) for x in given.values()):
-            tail = tail_probability(level)
-            numbers = [
-                [
-                    answer.mean(),
-                    answer.standard_deviation(),
-                    answer.icdf(tail),
-                    answer.icdf(1 - tail),
-                ]
-            ]
-            return pd.DataFrame(numbers, label_index(nodes, "node"), COLUMNS, dtype=float), True
-        with warnings.catch_warnings(action="ignore"):  # the query has given them
-            return predict_interval(source, case, nodes[0], level=level).set_axis(
-                label_index(nodes, "node")
-            ), True
-    if model is not source:
-        return credible_interval(source, nodes, given, level=level), True
-    if isinstance(model, FittedNetwork) and fit_of(model).has_posterior:
-        return credible_interval(model, nodes, given, level=level).assign(
-            probability=answer
-        ), True  # for MAP, the model's own
-    return answer.to_frame(), False
+        return _number_answer(source, nodes[0], given, answer, level)
+    if isinstance(source, PosteriorDraws):
+        return credible_interval(source, nodes, given, level=level)
+    if isinstance(source, FittedNetwork) and fit_of(source).has_posterior:
+        # For MAP, the model's own answer is not the posterior mean.
+        return credible_interval(source, nodes, given, level=level).assign(probability=answer)
+    return answer.to_frame()
+
+
+def _print_as_json(
+    answer: pd.DataFrame, nodes: list[Label], given: dict[Any, Any], level: float
+) -> None:
+    keys = answer.index.get_level_values(0) if len(nodes) == 1 else answer.index
+    states = [
+        {"state": key, **row} for key, row in zip(keys, answer.to_dict("records"), strict=True)
+    ]
+    findings = {node: sorted(x) if isinstance(x, set) else x for node, x in given.items()}
+    interval = {"level": level} if "lower" in answer else {}
+    print_json({"target": nodes, "evidence": findings, **interval, "states": states})
 
 
 def query(
@@ -85,31 +91,13 @@ def query(
     pairs = [item for item in target if "=" in item and not graph.index.matches(item)]
     given = o.evidence_from(graph, [*pairs, *(evidence or ())])
     nodes = [graph.nodes[graph.position(item)] for item in target if item not in pairs]
-    answer, has_interval = _answer(model, nodes, given, level)
+    answer = _answer(model, nodes, given, level)
     if as_json:
-        rows = zip(answer.index, answer.to_dict("records"), strict=True)
-        states = [
-            {
-                "state": key[0]
-                if len(nodes) == 1 and isinstance(answer.index, pd.MultiIndex)
-                else key,
-                **numbers,
-            }
-            for key, numbers in rows
-        ]
-        findings = {node: sorted(x) if isinstance(x, set) else x for node, x in given.items()}
-        print_json(
-            {
-                "target": nodes,
-                "evidence": findings,
-                **({"level": level} if has_interval else {}),
-                "states": states,
-            }
-        )
+        _print_as_json(answer, nodes, given, level)
         return
     conditions = ", ".join([*pairs, *(evidence or ())])
     title = f"P({', '.join(map(str, nodes))}{conditions and ' | ' + conditions})"
-    print(printable(title) + f", with {level * 100:g}% intervals" * has_interval)
+    print(printable(title) + f", with {level * 100:g}% intervals" * ("lower" in answer))
     print_frame(answer)
 
 
@@ -136,12 +124,8 @@ def sample(
     """Draw cases from a network."""
     model = o.read_network(network)
     given = o.evidence_from(graph_of(model), evidence)
-    write_table(
-        sample_blocks(model, n, given, seed, block_rows(len(model.nodes)) // 2, steps),
-        output,
-        as_json,
-        guard,
-    )
+    blocks = sample_blocks(model, n, given, seed, block_rows(len(model.nodes)) // 2, steps)
+    write_table(blocks, output, as_json, guard)
 
 
 def score(
@@ -200,8 +184,7 @@ def predict(
     guard: o.Guard = True,
     as_json: o.Json = False,
 ) -> None:
-    """Write, for each row, the target's best state and each state's probability, or its mean and
-    interval."""
+    """Write the target's best state and probabilities, or its mean and interval, row by row."""
     model, scoring = o.read_model(network), Scoring(ahead=ahead)
     graph = graph_of(model)
     kept = list(dict.fromkeys(filter(None, [files.id, files.time, *(keep or ())])))

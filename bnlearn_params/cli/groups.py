@@ -77,8 +77,7 @@ class ModelOptions:
     ] = None
 
     def read(self, text: str) -> tuple[Any, Spec, dict[str, Any]]:
-        """Return the structure, what is said of it, and the arguments that ways of learning
-        share."""
+        """Return the structure, its spec, and the arguments that all ways of learning share."""
         source = read_structure(text, bool(self.fixed))
         graph = graph_of(source)
         spec = read_spec(self.spec, graph) if self.spec else Spec()

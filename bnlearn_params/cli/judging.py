@@ -16,6 +16,8 @@ from bnlearn_params.inference import causal, evaluation, explaining
 from bnlearn_params.plot import charts, diagram
 from bnlearn_params.plot.page import write_report
 
+_LISTED_NODES = 10
+
 Findings = Annotated[list[str] | None, Argument(help="Any evidence, as node=state.")]
 
 
@@ -46,14 +48,16 @@ def effect(
     evidence: o.Evidence = None,
     value: Annotated[list[str] | None, Option(help="A setting to compare. Repeatable.")] = None,
     level: o.Level = 0.95,
+    seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Print what setting a cause does to a target, with intervals on the differences."""
     model = o.read_model(network)
     given = o.evidence_from(graph_of(model), [*(findings or ()), *(evidence or ())])
-    print_result(
-        causal.effect(model, target, cause, given, level=level, values=value or None), as_json
+    result = causal.effect(
+        model, target, cause, given, level=level, values=value or None, seed=seed
     )
+    print_result(result, as_json)
 
 
 def explain(
@@ -74,7 +78,9 @@ def explain(
     print("The answer, less the answer without the finding")
     print_frame(changes)
     print("\nWhat another node would tell, in nats")
-    print_frame(information[:10].to_frame())
+    print_frame(information[:_LISTED_NODES].to_frame())
+    if len(information) > _LISTED_NODES:
+        print(f"The other {len(information) - _LISTED_NODES} tell no more; --json lists them.")
 
 
 def plot(
@@ -105,10 +111,13 @@ def report(
     files: DataOptions,
     test: Annotated[Path | None, Option(help="Held-out data, for scores and calibration.")] = None,
     target: o.ScoredTarget = None,
+    weights: o.Weights = None,
+    unknown: o.Unknown = "error",
     as_json: o.Json = False,
 ) -> None:
     """Write one self-contained page about a fitted model."""
-    write_report(o.read_model(model), output, data=test and files.open(test), target=target)
+    fitted, data = o.read_model(model), test and files.open(test)
+    write_report(fitted, output, data=data, target=target, weights=weights, unknown=unknown)
     print_written(output, as_json)
 
 

@@ -9,7 +9,6 @@ from bnlearn_params.cli import options as o
 from bnlearn_params.cli.groups import DataOptions, ModelOptions
 from bnlearn_params.cli.printing import print_json, print_network, print_table
 from bnlearn_params.cli.spec import prior_from
-from bnlearn_params.errors import BayesNetError
 from bnlearn_params.extras import require
 from bnlearn_params.formats.io import check_writable, save
 from bnlearn_params.learning import fitting, validation
@@ -105,24 +104,18 @@ def validate(
 ) -> None:
     """Compare methods and priors on held-out cases."""
     graph, spec, shared = choices.read(structure)
-    priors = [spec.prior_with(graph, prior_from(text)) for text in prior or ()] or [
-        spec.prior_with(graph, None)
-    ]
+    priors = [spec.prior_with(graph, prior_from(text)) for text in prior or ()]
+    priors = priors or [spec.prior_with(graph, None)]
     methods = method or (["bayes"] if priors[0] else ["mle", "map", "bayes"])
     candidates = [
         (name, choice) for name in methods for choice in ([None] if name == "mle" else priors)
     ]
-    shared |= {"target": target, "groups": groups, "seed": seed}
+    shared |= {"target": target, "groups": groups, "metrics": metric, "seed": seed}
+    cases = files.open(*data)
     if resamples is None:
-        scores = validation.cross_validate(
-            graph, files.open(*data), candidates, folds=folds, metrics=metric, **shared
-        )
-    elif metric:
-        raise BayesNetError("--metric is for cross-validation, so leave out --resamples.")
+        scores = validation.cross_validate(graph, cases, candidates, folds=folds, **shared)
     else:
-        scores = validation.bootstrap_632(
-            graph, files.open(*data), candidates, resamples=resamples, **shared
-        )
+        scores = validation.bootstrap_632(graph, cases, candidates, resamples=resamples, **shared)
     if as_json:
         print_json(scores.to_dict("records"))
     else:

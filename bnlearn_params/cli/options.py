@@ -10,7 +10,7 @@ from bnlearn_params.files import extension
 from bnlearn_params.formats.io import EXAMPLES, example, load, load_structure
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.structure import Structure
-from bnlearn_params.model.draws import PosteriorDraws
+from bnlearn_params.model.draws import mean_network
 from bnlearn_params.model.network import Network
 
 NetworkPath = Annotated[str, Argument(help="A network or model file, or asia or alarm.")]
@@ -60,7 +60,7 @@ def read_model(text: str) -> Any:
 
 def read_network(text: str) -> Network:
     model = read_model(text)
-    return cast(Network, model.mean if isinstance(model, PosteriorDraws) else model)
+    return cast(Network, mean_network(model))
 
 
 def read_structure(text: str, needs_tables: bool) -> Any:

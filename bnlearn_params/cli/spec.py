@@ -118,8 +118,9 @@ def bins_from(text: str) -> Bins:
 def _check_keys(table: Any, known: Sequence[str]) -> None:
     if not isinstance(table, dict):
         raise BayesNetError(f"it must be a table with some of {listed(known)}, not {shown(table)}.")
-    for key in (key for key in table if key not in known):
-        raise BayesNetError(f"there is no key {shown(key)}. {nearest(key, known)}")
+    for key in table:
+        if key not in known:
+            raise BayesNetError(f"there is no key {shown(key)}. {nearest(key, known)}")
 
 
 def _kind(entry: dict[str, Any]) -> Kind:
@@ -147,11 +148,12 @@ def _between(node: Label, entry: Any) -> Between:
 def _read_key(spec: Spec, graph: Graph, node: Label, entry: dict[str, Any], key: str) -> None:
     value, count = entry[key], len(spec.constraints)
     several = value if isinstance(value, list) else [value]
-    if needed := {"absent": "kind", "closed": "bins", "labels": "bins"}.get(key):
-        if needed not in entry or (key == "absent" and not str(entry["kind"]).startswith("noisy")):
-            raise BayesNetError(
-                f"it has no use without {'a noisy kind' if key == 'absent' else needed}."
-            )
+    if key == "absent":
+        if not str(entry.get("kind")).startswith("noisy"):
+            raise BayesNetError("it has no use without a noisy kind.")
+    elif key in ("closed", "labels"):
+        if "bins" not in entry:
+            raise BayesNetError("it has no use without bins.")
     elif key == "kind":
         spec.kinds[node] = _kind(entry)
     elif key in ("states", "bins"):

@@ -1,1 +1,1 @@
-"""From users' tables to blocks of integer codes."""
+"""From users' tables and files to blocks of rows: codes, numbers and weights."""

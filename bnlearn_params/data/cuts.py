@@ -115,8 +115,7 @@ def _merged(labels: list[Label], is_kept: Flags) -> list[Label]:
 
 
 def binned(graph: Graph, rows: Rows, weights: Floats) -> tuple[Graph, Rows]:
-    """Learn cuts from rows held in memory, with the given weights, and apply them to all of
-    them."""
+    """Learn cuts from rows in memory, with the given weights, and apply them to every row."""
     if not graph.to_bin:
         return graph, rows
     columns = SortedColumns(

@@ -21,6 +21,7 @@ from bnlearn_params.graph.states import States
 from bnlearn_params.threads import in_order
 
 _UNKNOWN = -2
+_TRUTHS = {loose_key(x): at % 2 for at, x in enumerate(["false", "true", "no", "yes", 0, 1])}
 
 
 class Unknowns:
@@ -248,6 +249,3 @@ def truth_values(column: Column, raw: RawBlock, name: Label) -> Flags:
             "the node was set by hand: true or false, yes or no, 1 or 0."
         )
     return codes > 0
-
-
-_TRUTHS = {loose_key(x): at % 2 for at, x in enumerate(["false", "true", "no", "yes", 0, 1])}

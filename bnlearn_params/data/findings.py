@@ -86,8 +86,7 @@ def _overlap(states: States, low: float, high: float) -> Floats:
 
 
 def _gaussian(states: States, mean: float, sd: float) -> Floats:
-    """Return the normal density's average over each bin. An unbounded one is as wide as the
-    widest."""
+    """Return the normal density's average in each bin. An open bin is as wide as the widest."""
     from scipy.special import ndtr
 
     if sd <= 0:

@@ -42,8 +42,7 @@ _HELD_BYTES = 2**25
 
 @dataclass(frozen=True)
 class Intake:
-    """How to read data for learning. `interventions` pairs nodes with the columns that mark
-    them."""
+    """How to read data for learning. `interventions` pairs nodes with their marking columns."""
 
     weights: Any = None
     hidden: Collection[int] = ()
@@ -84,7 +83,8 @@ def _declared(
 def _open(
     graph: Graph, data: Any, intake: Intake, others: Sequence[tuple[Label, str]]
 ) -> Blocks[RawBlock]:
-    for v in set(intake.hidden).intersection(graph.undeclared):
+    if undeclared := set(intake.hidden).intersection(graph.undeclared):
+        v = min(undeclared)
         raise StructureError(
             f"The hidden node {graph.name(v)} has no column to take its states from. "
             + how_to_declare(graph.nodes[v])

@@ -27,6 +27,7 @@ _SCANNING_A_CELL = 15
 _NEGLIGIBLE = 20_000_000
 _SAMPLE_ROWS = 128
 _LEAST_LOG = math.log(TINY)
+T = TypeVar("T")
 
 
 def _log_cards(graph: FactorGraph) -> Floats:
@@ -79,9 +80,6 @@ def solver_for(graph: FactorGraph, rows: Rows, roles: Ints, task: Task) -> Solve
         with suppress(EntangledError):
             return PieceSolver(graph, rows, task)
     return TreeSolver(graph, plan, task, rows.codes(plan.columns), rows.likelihoods)
-
-
-T = TypeVar("T")
 
 
 def halving(make: Callable[[Rows], T], rows: Rows, start: int = 0) -> Iterator[tuple[slice, T]]:

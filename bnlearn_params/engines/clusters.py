@@ -16,6 +16,7 @@ import numpy as np
 
 from bnlearn_params.arrays import (
     GAP,
+    HALF_LOG_TAU,
     Codes,
     Floats,
     Ints,
@@ -34,8 +35,8 @@ from bnlearn_params.engines.patches import Forms, Patch, Summaries, check_room, 
 from bnlearn_params.engines.pieces.split_kernels import BARREN
 from bnlearn_params.engines.quadrature import rule_for
 
-_HALF_LOG_TAU = math.log(math.tau) / 2
 _MOST_POINTS = 2**21
+_STREAMS = 2**32
 
 
 class _Posterior(NamedTuple):
@@ -54,8 +55,7 @@ class _Posterior(NamedTuple):
 
 
 class Cluster(Patch):
-    """Rows that hide the same reals, and agree in the discrete variables of the linear
-    densities."""
+    """Rows that hide the same reals, and agree in the linear densities' discrete variables."""
 
     def __init__(
         self,
@@ -113,7 +113,7 @@ class Cluster(Patch):
         both = (seen @ flat[:, :-1].T + flat[:, -1]).reshape(len(seen), *maps.shape[:2])
         scales = table[..., -1].sum(1) + np.log(np.abs(np.diagonal(r, 0, 1, 2))).sum(1)
         squares = np.einsum("rcf,rcf->rc", both[..., k:], both[..., k:])
-        logs = -0.5 * squares - (scales + (len(self.linear) - k) * _HALF_LOG_TAU)
+        logs = -0.5 * squares - (scales + (len(self.linear) - k) * HALF_LOG_TAU)
         return _Posterior(
             logs, both[:, :, None, :k], np.ones((*logs.shape, 1)), root, root[..., :0]
         )
@@ -267,9 +267,6 @@ class Cluster(Patch):
             values = posterior.points[owners, at, picked] + np.einsum("dvj,jd->dv", axes[at], noise)
             for v, column in zip(self.hidden, values.T, strict=True):
                 into.reals[v][draws] = column + forms.origins[v]
-
-
-_STREAMS = 2**32
 
 
 def _quadrature_size(curves: Sequence[Density], hidden: Sequence[int]) -> int:

@@ -215,8 +215,7 @@ def new_space(variables: int, factors: int) -> Space:
 
 @subkernel
 def clear(space: Space, count: int) -> int:
-    """Start a graph of `count` variables with no links, and return the size of its tree of
-    scores."""
+    """Start a graph of `count` unlinked variables, and return the size of its tree of scores."""
     for v in range(count):
         space.nodes[_HEAD, v] = space.nodes[_DEGREE, v] = space.nodes[_STALE, v] = 0
         space.nodes[_MARK, v] = space.nodes[_RANK, v] = -1

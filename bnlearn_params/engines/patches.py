@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Codes, Floats, Ints, flat_index, ranges
+from bnlearn_params.arrays import HALF_LOG_TAU, Codes, Floats, Ints, flat_index, ranges
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import Density, FactorGraph
 from bnlearn_params.engines.moments import Moments, of_points
 from bnlearn_params.engines.outcomes import EntangledError
 
-_HALF_LOG_TAU = math.log(math.tau) / 2
+_MOST_BATCH_CELLS = 2**24
 
 
 class CrowdedError(Exception):
@@ -64,8 +64,7 @@ class Fixed(Patch):
 
 
 class Ends(Patch):
-    """Evidence about some variables together, over those of them that each row leaves
-    unobserved."""
+    """Joint evidence about some variables, over those of them that each row leaves unobserved."""
 
     def __init__(self, graph: FactorGraph, cases: Rows, codes: Codes, scope: Sequence[int]) -> None:
         variables = np.array(scope, dtype=np.int64)
@@ -147,9 +146,6 @@ def check_room(cells: float, widest: float, variables: Sequence[int], row: str) 
         raise CrowdedError
 
 
-_MOST_BATCH_CELLS = 2**24
-
-
 class Direct(Patch):
     """One density in the rows that have all its reals: a point for each way to fill their gaps."""
 
@@ -186,7 +182,7 @@ class Direct(Patch):
         residual = self.reals[-1] - form.intercept[at]
         for slopes, values in zip(form.slopes.T, self.reals, strict=False):
             residual -= slopes[at] * values
-        return -0.5 * (residual / form.sd[at]) ** 2 - (np.log(form.sd) + _HALF_LOG_TAU)[at], None
+        return -0.5 * (residual / form.sd[at]) ** 2 - (np.log(form.sd) + HALF_LOG_TAU)[at], None
 
     def summarise(self, forms: Forms, kept: Any, shares: Floats, into: Summaries) -> None:
         if self.density.is_linear:

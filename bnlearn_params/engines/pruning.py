@@ -7,6 +7,7 @@ import numpy as np
 from bnlearn_params.arrays import Flags, Ints
 from bnlearn_params.engines import order_kernels
 from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED, UNOBSERVED, FactorGraph
+from bnlearn_params.engines.solver import Task
 
 
 def free_variables(graph: FactorGraph, roles: Ints) -> Flags:
@@ -46,3 +47,11 @@ def query_factors(
     has_zeros = np.empty(0, np.bool_) if has_zeros is None else has_zeros
     order_kernels.mark_query(graph.families, roles, np.array(targets, np.int64), has_zeros, marks)
     return marks.factors
+
+
+def query_task(
+    graph: FactorGraph, roles: Ints, targets: Sequence[int], has_zeros: Flags | None
+) -> Task:
+    """Return the task of finding P(targets | evidence)."""
+    factors = query_factors(graph, roles, targets, has_zeros)
+    return Task(factors, targets, prunes=True, has_zeros=has_zeros)

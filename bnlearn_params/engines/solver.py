@@ -1,4 +1,4 @@
-"""What both engines do for a batch of rows."""
+"""What every engine does for a batch of rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -48,5 +48,4 @@ class Solver(ABC):
 
     @abstractmethod
     def drawn(self, values: Values, choice: Choice) -> Expectation:
-        """Return the statistics of random completions. Only the sign of infinity is in the
-        score."""
+        """Return the statistics of random completions. The score is only finite or not."""

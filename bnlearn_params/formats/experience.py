@@ -10,7 +10,7 @@ from bnlearn_params.learning.expert import Expert
 from bnlearn_params.model.assembly import Joint, Statistics
 from bnlearn_params.model.counts import Tally
 from bnlearn_params.model.estimators import Recipe
-from bnlearn_params.model.fitted import Fit, FittedNetwork
+from bnlearn_params.model.fitted import Fit, FittedNetwork, stored_for_tables
 from bnlearn_params.model.network import network_of
 from bnlearn_params.model.report import Course
 
@@ -34,7 +34,7 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
     recipe = Recipe("bayes", Expert(network_of(joint), 0, per_row=True), fixed=fixed)
     statistics = Statistics([counts, *assembly.nothing[1:]])
     tally = Tally(statistics, np.zeros(len(graph.nodes), dtype=np.int64), round(most))
-    stored = (0 * counts, *[None] * (len(assembly.models) - 1))
+    stored = stored_for_tables(assembly, 0 * counts)
     return FittedNetwork(
         Fit(joint, recipe, tally, statistics, stored, Course(notes=notes * bool(fixed)))
     )

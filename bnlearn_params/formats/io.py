@@ -12,9 +12,9 @@ from bnlearn_params.formats import bif, dne, dsc, edge_list, model_json, net, ua
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import check_item_count
 from bnlearn_params.formats.typed_labels import Notes, closing_notes, read_notes
-from bnlearn_params.graph.structure import Structure, graph_of
-from bnlearn_params.model.draws import PosteriorDraws
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.graph.structure import Structure
+from bnlearn_params.model.draws import PosteriorDraws, model_graph
+from bnlearn_params.model.network import Network
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
 _TEXT_READERS = {
@@ -147,7 +147,7 @@ def save(network: Network | PosteriorDraws, path: PathLike) -> None:
     writer, comment = _WRITERS[extension(path)]
     if isinstance(network, PosteriorDraws) and comment:
         raise FormatError(f"Only .json can hold draws. To write {path}, save their mean.")
-    graph = graph_of(network) if isinstance(network, PosteriorDraws) else joint_of(network).graph
+    graph = model_graph(network)
     lines = [*writer(network), *map(comment.format, closing_notes(graph) if comment else ())]
     content = "\n".join([*lines, ""]).encode()
     # Write nothing that we would refuse to read. A node or an edge takes several XML tags.

@@ -42,8 +42,7 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 
 def write_value(value: Any) -> Any:
-    """Write one of `_CLASSES` by its arguments, and a mapping as pairs, whose keys keep their
-    types."""
+    """Write one of `_CLASSES` by its arguments, and a mapping as pairs, to keep its keys' types."""
     if type(value) in _NAMES:
         return {"kind": _NAMES[type(value)]} | {
             x.name: write_value(getattr(value, x.name)) for x in fields(value)
@@ -168,18 +167,21 @@ def _read_states(node: Any) -> States:
     )
 
 
+def _key(assembly: Assembly, v: int) -> str:
+    return "table" if assembly.is_table(v) else "parameters"
+
+
 def write_nodes(joint: Joint) -> list[dict[str, Any]]:
     graph, assembly, nodes = joint.graph, joint.assembly, []
     for v, numbers in enumerate(per_node(assembly, [joint.theta[part] for part in assembly.parts])):
         node, states = {"name": encoded(graph.nodes[v])}, graph.declared[v]
         node |= _write_states(states) if states is not None and v < graph.width else {}
         node |= (
-            {"kind": write_value(graph.kinds[v])} if assembly.owner[v] and v < graph.width else {}
+            {"kind": write_value(graph.kinds[v])}
+            if v < graph.width and not assembly.is_table(v)
+            else {}
         )
-        nodes.append(
-            node
-            | {"parents": graph.parents[v], "parameters" if assembly.owner[v] else "table": numbers}
-        )
+        nodes.append(node | {"parents": graph.parents[v], _key(assembly, v): numbers})
     return nodes
 
 
@@ -207,7 +209,7 @@ def read_nodes(nodes: Any) -> Joint:
     assembly = assembly_of(graph)
     tables, *others = per_model(
         assembly,
-        [node["parameters" if assembly.owner[v] else "table"] for v, node in enumerate(nodes)],
+        [node[_key(assembly, v)] for v, node in enumerate(nodes)],
     )
     pairs = zip(assembly.models[1:], others, strict=True)
     checked = (

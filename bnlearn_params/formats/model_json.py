@@ -31,9 +31,9 @@ from bnlearn_params.formats.typed_labels import DECODING_ERRORS, decoded, encode
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.model.assembly import Assembly, Joint, Statistics
 from bnlearn_params.model.counts import Tally
-from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
+from bnlearn_params.model.draws import PosteriorDraws, Sample, mean_network, sample_of
 from bnlearn_params.model.estimators import Recipe
-from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of, stored_for_tables
 from bnlearn_params.model.network import Network, joint_of, network_of
 from bnlearn_params.model.report import Course
 from bnlearn_params.nodes.table.constraints import read_constraints
@@ -43,7 +43,7 @@ VERSIONS = 1, 2
 
 
 def write(model: Network | PosteriorDraws) -> Iterator[str]:
-    joint = joint_of(model.mean if isinstance(model, PosteriorDraws) else model)
+    joint = joint_of(mean_network(model))
     is_old = joint.assembly.is_plain
     document = {"format": FORMAT, "version": 1, "nodes": write_nodes(joint)}
     if isinstance(model, FittedNetwork):
@@ -183,12 +183,6 @@ def _read_fit(joint: Joint, fit: Any) -> Fit:
     approximate = whole_number("approximate_rows", facts.get("approximate_rows", 0), 0)
     course = Course(objective, iterations, bool(facts["converged"]), restarts, approximate, **texts)
     pseudo = None if fit["pseudo_counts"] is None else per_model(assembly, fit["pseudo_counts"])[0]
-    stored = (pseudo, *[None] * (len(assembly.models) - 1))
-    return Fit(
-        joint,
-        recipe,
-        Tally(counts, gaps, rows, empty_rows, bool(expected)),
-        available,
-        stored,
-        course,
-    )
+    stored = stored_for_tables(assembly, pseudo)
+    tally = Tally(counts, gaps, rows, empty_rows, bool(expected))
+    return Fit(joint, recipe, tally, available, stored, course)

@@ -108,8 +108,7 @@ class NetworkBuilder:
         self.states |= {name: states} if states else {}
 
     def add_other(self, name: str, kind: str, place: int) -> None:
-        """Add a node that is no chance node. A structure can do without it, and a network
-        cannot."""
+        """Add a node that is no chance node. A structure can omit it, and a network cannot."""
         self.check_table_count(len(self._others), place)
         self._others[name] = kind, place
 
@@ -188,7 +187,8 @@ class NetworkBuilder:
             raise self.error(place, f"{message} {_USE_STRUCTURE}") from None
 
     def require_chance_nodes(self) -> None:
-        for name, (kind, place) in self._others.items():
+        if self._others:
+            name, (kind, place) = next(iter(self._others.items()))
             raise self.unsupported(place, name, kind)
 
     def structure(self, notes: Notes) -> Structure:
@@ -253,7 +253,7 @@ class NetworkBuilder:
         cases = {
             v: self._cases(graph, v, x)
             for v, x in enumerate(names)
-            if x in self.experience and not assembly.owner[v]
+            if x in self.experience and assembly.is_table(v)
         }
         return with_experience(joint, cases) if cases else network_of(joint)
 

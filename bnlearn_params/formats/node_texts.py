@@ -40,8 +40,7 @@ def _texts(labels: Iterable[Label]) -> list[str]:
 
 
 def _edges(ranges: Ranges | None) -> list[float]:
-    """Return the edges of rising bins with no holes. A bin that holds its upper end ends just past
-    it."""
+    """Return the edges of rising bins with no holes. A closed upper end lies just past itself."""
     if not ranges or any(a.high != b.low or a.has_high == b.has_low for a, b in pairwise(ranges)):
         return []
     lows = (

@@ -83,8 +83,7 @@ def decoded_ranges(entries: Any, count: int) -> Ranges:
 
 
 def closing_notes(graph: Graph) -> Iterator[str]:
-    """Yield the text of comments that restore labels' types, and the numbers that bins stand
-    for."""
+    """Yield comments that restore labels' types, and the numbers that bins stand for."""
     pairs = list(zip(graph.nodes[: graph.width], graph.declared, strict=False))
     nodes = [[node, *(states.labels if states else ())] for node, states in pairs]
     typed = [list(map(encoded, x)) for x in nodes if any(type(label) is not str for label in x)]

@@ -151,7 +151,8 @@ def read(content: bytes, source: str, expand: bool = True) -> NetworkBuilder:
 
 
 def _read_time(builder: NetworkBuilder, nodes: list[Element], later: list[Element]) -> None:
-    for node in (node for node in nodes if node.attributes.get("dynamic") != "plate"):
+    if outside := [node for node in nodes if node.attributes.get("dynamic") != "plate"]:
+        node = outside[0]
         raise builder.error(
             node.line,
             f"{shown(node.attributes['id'])} is off the temporal plate. Every node must repeat in "

@@ -1,1 +1,1 @@
-"""The graph, its labels and the flat layout of its tables."""
+"""The graph: its labels, states, bins, kinds and edges across time."""

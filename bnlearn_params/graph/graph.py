@@ -16,6 +16,18 @@ from bnlearn_params.graph.states import States
 from bnlearn_params.graph.time import First, Previous
 
 T = TypeVar("T")
+_DEFINING = (
+    "nodes",
+    "edges",
+    "index",
+    "parents",
+    "order",
+    "declared",
+    "to_bin",
+    "kinds",
+    "width",
+    "sources",
+)
 
 
 class Graph:
@@ -80,8 +92,7 @@ class Graph:
         return [self.position(nodes)]
 
     def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
-        """Return the nodes, each followed by the holder of its first step's parameters, if it has
-        one."""
+        """Return the nodes, each followed by any holder of its first step's parameters."""
         firsts = {
             self.sources[x]: [x] for x, node in enumerate(self.nodes) if isinstance(node, First)
         }
@@ -223,20 +234,6 @@ class Graph:
             v = next(u for u in self.parents[v] if waiting[u])
         cycle = [*list(path)[path[v] :], v]
         return " -> ".join(self.name(u) for u in reversed(cycle))
-
-
-_DEFINING = (
-    "nodes",
-    "edges",
-    "index",
-    "parents",
-    "order",
-    "declared",
-    "to_bin",
-    "kinds",
-    "width",
-    "sources",
-)
 
 
 def with_time(step: Graph, edges: Sequence[tuple[Label, Label]]) -> Graph:

@@ -42,7 +42,8 @@ class Structure:
             raise StructureError("kinds maps each node to its kind, such as kinds.Gaussian().")
         names = list(chain(map(plain, nodes), written.nodes, *written.edges))
         across = [edge for edge in written.edges if Previous in map(type, edge)]
-        for edge in (edge for edge in across if isinstance(edge[1], Previous)):
+        if backwards := [edge for edge in across if isinstance(edge[1], Previous)]:
+            edge = backwards[0]
             raise StructureError(f"previous(node) can only be a parent, unlike in {shown(edge)}.")
         names = list(map(source_of, names)) if across else names
         names = names or list(map(plain, chain(states or (), kinds or ())))

@@ -1,1 +1,1 @@
-"""Exact inference on blocks of rows."""
+"""What a model says about evidence and rows: answers, predictions, samples and scores."""

@@ -20,18 +20,24 @@ from bnlearn_params.errors import (
 from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.kind import Table
 from bnlearn_params.graph.labels import Label, label_index
-from bnlearn_params.graph.structure import graph_of
-from bnlearn_params.inference.evidence import Evidence, EvidenceLike, finite_number, read_evidence
+from bnlearn_params.inference.evidence import (
+    Evidence,
+    EvidenceLike,
+    findings_of,
+    finite_number,
+    read_evidence,
+)
 from bnlearn_params.inference.intervals import answers_over_draws, parameter_draws
 from bnlearn_params.inference.queries import continuous_answers, probabilities, require_unobserved
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
-from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
-from bnlearn_params.model.estimators import priors_by_node
-from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.model.draws import PosteriorDraws, Sample, mean_network, model_graph, sample_of
+from bnlearn_params.model.estimators import Recipe, priors_by_node
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of, stored_for_tables
 from bnlearn_params.model.network import joint_of, network_of
 from bnlearn_params.nodes.table.priors import Hierarchical
 
 _COLUMNS = ["probability", "difference", "lower", "upper"]
+_DRAWS = 2000
 
 
 def _cut(graph: Graph, values: Mapping[int, Any]) -> tuple[Graph, dict[int, Floats]]:
@@ -58,8 +64,19 @@ def _moved(graph: Graph, result: Graph, theta: Floats, entries: Mapping[int, Flo
     return moved
 
 
+def _cut_recipe(fit: Fit, nodes: Collection[int]) -> Recipe:
+    """Return the recipe with some nodes fixed, and without what it said about them."""
+    graph, recipe, prior = fit.joint.graph, fit.recipe, fit.recipe.prior
+    if not isinstance(prior, Hierarchical | None):
+        by_node = priors_by_node(fit.joint.assembly, prior)
+        prior = {graph.nodes[v]: own for v, own in by_node.items() if v not in nodes}
+    kept = tuple(c for c in recipe.constraints if graph.position(c.node) not in nodes)
+    fixed = tuple(sorted({*recipe.fixed, *nodes}))
+    return replace(recipe, prior=prior, fixed=fixed, constraints=kept)
+
+
 def _cut_fit(fit: Fit, joint: Joint, nodes: Collection[int]) -> Fit:
-    old, new, graph, recipe = fit.joint.assembly, joint.assembly, joint.graph, fit.recipe
+    old, new, graph = fit.joint.assembly, joint.assembly, joint.graph
 
     def tables(flat: Floats) -> Floats:
         parts = (
@@ -75,29 +92,9 @@ def _cut_fit(fit: Fit, joint: Joint, nodes: Collection[int]) -> Fit:
         )
         return Statistics([tables(given[0]), *others])
 
-    priors = {
-        graph.nodes[v]: own
-        for v, own in priors_by_node(old, recipe.prior).items()
-        if v not in nodes
-    }
-    recipe = replace(
-        recipe,
-        prior=recipe.prior if isinstance(recipe.prior, Hierarchical | None) else priors,
-        fixed=tuple(sorted({*recipe.fixed, *nodes})),
-        constraints=tuple(c for c in recipe.constraints if graph.position(c.node) not in nodes),
-    )
-    stored = (
-        None if fit.stored[0] is None else tables(fit.stored[0]),
-        *[None] * (len(new.models) - 1),
-    )
-    return Fit(
-        joint,
-        recipe,
-        replace(fit.tally, statistics=statistics(fit.tally.statistics)),
-        statistics(fit.available),
-        stored,
-        fit.course,
-    )
+    stored = stored_for_tables(new, None if fit.stored[0] is None else tables(fit.stored[0]))
+    tally = replace(fit.tally, statistics=statistics(fit.tally.statistics))
+    return Fit(joint, _cut_recipe(fit, nodes), tally, statistics(fit.available), stored, fit.course)
 
 
 def do(network: Any, values: Mapping[Any, Any]) -> Any:
@@ -107,18 +104,15 @@ def do(network: Any, values: Mapping[Any, Any]) -> Any:
     """
     if not isinstance(values, Mapping):
         raise BayesNetError(f"do takes {{node: state}}, not {shown(values)}.")
-    graph = graph_of(network) if isinstance(network, PosteriorDraws) else joint_of(network).graph
+    graph = model_graph(network)
     result, entries = _cut(graph, {graph.position(node): value for node, value in values.items()})
     if isinstance(network, PosteriorDraws):
-        return PosteriorDraws(
-            Sample(result, _moved(graph, result, sample_of(network).thetas, entries))
-        )
+        thetas = _moved(graph, result, sample_of(network).thetas, entries)
+        return PosteriorDraws(Sample(result, thetas))
     joint = Joint(result, _moved(graph, result, joint_of(network).theta, entries))
-    return (
-        FittedNetwork(_cut_fit(fit_of(network), joint, entries))
-        if isinstance(network, FittedNetwork)
-        else network_of(joint)
-    )
+    if isinstance(network, FittedNetwork):
+        return FittedNetwork(_cut_fit(fit_of(network), joint, entries))
+    return network_of(joint)
 
 
 def _warn_if_confounded(
@@ -129,14 +123,10 @@ def _warn_if_confounded(
         return
     import networkx as nx
 
-    behind = nx.DiGraph(
-        (u, v) for v, parents in enumerate(graph.parents) for u in parents if u != cause
-    )
+    behind = nx.DiGraph((u, v) for v, parents in enumerate(graph.parents) for u in parents)
     behind.add_nodes_from(range(len(graph.nodes)))
-    later = nx.descendants(
-        nx.DiGraph([(cause, cause), *((u, v) for v, own in enumerate(graph.parents) for u in own)]),
-        cause,
-    )
+    later = nx.descendants(behind, cause)
+    behind.remove_edges_from(list(behind.out_edges(cause)))
     allowed = set(behind).difference(hidden, later, [cause, target])
     given = allowed.intersection(observed)
     if cause in hidden or (
@@ -176,46 +166,50 @@ def effect(
     Evidence is observed once the cause is set. `values` lists the settings to compare, which a
     continuous cause needs. A continuous target gives its `mean`.
     """
-    tail, is_drawn = tail_probability(level), isinstance(model, PosteriorDraws)
-    joint = joint_of(model.mean if is_drawn else model)
-    fit = fit_of(model) if isinstance(model, FittedNetwork) else None
+    tail, joint = tail_probability(level), joint_of(mean_network(model))
     graph = joint.graph
-    v = graph.position(target)
-    u = graph.position(cause)
-    roles = read_evidence(graph, evidence).roles
-    if u == v or roles[u]:
+    v, u = graph.position(target), graph.position(cause)
+    observed = read_evidence(graph, evidence).roles.nonzero()[0].tolist()
+    if u == v or u in observed:
         raise StructureError(
             f"The cause {graph.name(u)} is set, so it cannot be the target or in the evidence."
         )
-    if values is None and u in graph.continuous:
-        raise StructureError(
-            f"{graph.name(u)} is continuous, so give the numbers to compare as values=[...]."
-        )
-    choices = list(graph.states(u).labels if values is None else values)
-    hidden = sample_of(model).hidden if is_drawn else fit.recipe.hidden if fit else ()
-    _warn_if_confounded(graph, hidden, u, v, roles.nonzero()[0].tolist())
-    thetas = (
-        parameter_draws(model, seed, _DRAWS) if is_drawn or (fit and fit.has_posterior) else None
-    )
-    if fit and fit.has_posterior:
-        fit.warn_if_too_narrow()
-    points, drawn = zip(
-        *(_under(joint, thetas, {u: choice}, v, evidence, is_drawn) for choice in choices),
-        strict=True,
-    )
-    bounds = np.quantile(np.array(drawn) - drawn[0], [tail, 1 - tail], axis=1)
-    columns = np.stack([np.array(points), np.array(points) - points[0], *bounds], axis=-1).reshape(
-        -1, 4
-    )
+    choices = _settings(graph, u, values)
+    _warn_if_confounded(graph, _hidden_nodes(model), u, v, observed)
+    thetas, averages = _draws(model, seed), isinstance(model, PosteriorDraws)
+    answers = (_under(joint, thetas, {u: choice}, v, evidence, averages) for choice in choices)
+    points, drawn = map(np.array, zip(*answers, strict=True))
+    bounds = np.quantile(drawn - drawn[0], [tail, 1 - tail], axis=1)
+    cells = np.stack([points, points - points[0], *bounds], axis=-1).reshape(-1, 4)
     index = label_index(choices, graph.nodes[u])
     if v in graph.continuous:
-        return pd.DataFrame(columns, index, ["mean", *_COLUMNS[1:]])
-    return pd.DataFrame(
-        columns, pd.MultiIndex.from_product([index, graph.pandas_index(v)]), _COLUMNS
-    )
+        return pd.DataFrame(cells, index, ["mean", *_COLUMNS[1:]])
+    return pd.DataFrame(cells, pd.MultiIndex.from_product([index, graph.pandas_index(v)]), _COLUMNS)
 
 
-_DRAWS = 2000
+def _settings(graph: Graph, cause: int, values: Iterable[Any] | None) -> list[Any]:
+    if values is None and cause in graph.continuous:
+        raise StructureError(
+            f"{graph.name(cause)} is continuous, so give the numbers to compare as values=[...]."
+        )
+    if not (choices := list(graph.states(cause).labels if values is None else values)):
+        raise BayesNetError("values must list at least one setting of the cause.")
+    return choices
+
+
+def _hidden_nodes(model: Any) -> Collection[int]:
+    if isinstance(model, PosteriorDraws):
+        return sample_of(model).hidden
+    return fit_of(model).recipe.hidden if isinstance(model, FittedNetwork) else ()
+
+
+def _draws(model: Any, seed: Seed) -> Floats | None:
+    """Return draws of the parameters, or None if the model has no posterior."""
+    if isinstance(model, FittedNetwork) and fit_of(model).has_posterior:
+        fit_of(model).warn_if_too_narrow()
+    elif not isinstance(model, PosteriorDraws):
+        return None
+    return parameter_draws(model, seed, _DRAWS)
 
 
 def _under(
@@ -228,17 +222,14 @@ def _under(
 ) -> tuple[Floats, Floats]:
     """Return the answer under one setting, and that of each draw."""
     cut, entries = _cut(joint.graph, setting)
-    case = read_evidence(
-        cut,
-        {**dict((evidence or {}).items()), **{cut.nodes[u]: value for u, value in setting.items()}},
-    )
+    named = {cut.nodes[u]: value for u, value in setting.items()}
+    case = read_evidence(cut, dict(findings_of(evidence)) | named)
     point = _answer_of(Joint(cut, _moved(joint.graph, cut, joint.theta, entries)), v, case)
     if thetas is None:
         return point, np.full((1, len(point)), np.nan)
-    log_p, answers = answers_over_draws(
-        cut, _moved(joint.graph, cut, thetas, entries), [v], case, keeps_all=True
-    )
+    moved = _moved(joint.graph, cut, thetas, entries)
+    log_p, answers = answers_over_draws(cut, moved, [v], case, keeps_all=True)
     answers = np.where(log_p[:, None] > -np.inf, answers, point)
-    return np.average(
-        answers, axis=0, weights=np.exp(log_p - log_p.max())
-    ) if averages else point, answers
+    if averages:
+        point = np.average(answers, axis=0, weights=np.exp(log_p - log_p.max()))
+    return point, answers

@@ -21,9 +21,8 @@ def scores_of(
     graph, parts = joints[0].graph, []
     v = None if target is None else graph.position(target)
     for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
-        parts += (
-            [(row_scores(joints, rows, v, scoring, ranks), rows.row_weights())] if len(rows) else []
-        )
+        if len(rows):
+            parts.append((row_scores(joints, rows, v, scoring, ranks), rows.row_weights()))
     if not any(scores.weight(own) for scores, own in parts):
         raise DataError(
             "The data has no rows to score"

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,22 +61,26 @@ def _blank(graph: Graph) -> tuple[Codes, Ints]:
     return np.full((len(graph.nodes), 1), GAP, graph.code_type), np.zeros(variables, np.int64)
 
 
-def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
-    """Read {node: a state, a number, a set of states, or {state: likelihood}}. A gap observes
-    nothing."""
+def findings_of(given: EvidenceLike) -> Iterable[tuple[Any, Any]]:
+    """Return the pairs (node, finding). A row of a frame is evidence too."""
     if given is None:
-        given = {}
+        return ()
     if not hasattr(given, "items"):
         raise DataError(f"Evidence is a mapping {{node: state}}, not {shown(given)}.")
+    return given.items()
+
+
+def read_evidence(graph: Graph, given: EvidenceLike) -> Evidence:
+    """Read {node: a state, a number, a set of states, {state: likelihood}, or a gap}."""
     no_codes, no_roles = graph.derived(_blank)
     columns, roles = no_codes.copy(), no_roles.copy()
     row = Rows(columns)
     for v in graph.continuous:
         row.reals[v] = np.full(1, np.nan)
-    evidence, others = Evidence(given, row, roles), []
+    evidence, others = Evidence({} if given is None else given, row, roles), []
     # Most evidence is text that matches exactly, and there may be a thousand items of it.
     by_text, code_of, role_of = graph.codes_by_text, columns[:, 0].data, roles.data
-    for node, value in given.items():
+    for node, value in findings_of(given):
         if type(value) is str and (found := by_text.get(node)) and value in found[1]:
             v, codes = found
             code_of[v], role_of[v] = codes[value], OBSERVED

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.model.report import supports
 
 _POINTS = 400
+_STEP = 1e-5
 
 
 def _without_each(case: Evidence, nodes: list[int]) -> Rows:
@@ -192,24 +193,15 @@ def _drawn_variances(
             )
             thetas = np.tile(joint.theta, (len(steps) + 1, 1))
             thetas[1:, places] += steps
-            answers = answers_over_draws(joint.graph, thetas, [v], case, keeps_all=True)[1][
-                :, state
-            ]
-            yield (
-                u,
-                row if u in cases else -1,
-                float((((answers[1:] - answers[0]) / _STEP) ** 2).sum()),
-            )
-
-
-_STEP = 1e-5
+            _, answers = answers_over_draws(joint.graph, thetas, [v], case, keeps_all=True)
+            changes = (answers[1:, state] - answers[0, state]) / _STEP
+            yield u, row if u in cases else -1, float((changes**2).sum())
 
 
 def sensitivity(
     model: FittedNetwork, target: Label, state: Label = None, evidence: EvidenceLike = None
 ) -> pd.DataFrame:
-    """Return each table row's `share` of the variance of P(target = state | evidence), largest
-    first.
+    """Rank table rows by their `share` of the variance of P(target = state | evidence).
 
     It says which data to collect: `given` is the row, and `cases` what it now rests on. A
     continuous target takes no state, and its mean is meant. A logistic or noisy-MAX node counts as
@@ -218,41 +210,35 @@ def sensitivity(
     fit = fit_of(model)
     graph, case = fit.joint.graph, read_evidence(fit.joint.graph, evidence)
     v = _unobserved_target(graph, target, case)
-    code, cases = 0 if v in graph.continuous else graph.code(v, state), supports(graph, fit.tally)
-    if has_delta_method(fit):
-        linear = Linearised(fit)
-        variances = linear.row_variances(
-            next(slopes(linear.mean, [v], case, probabilities(linear.mean, [v], case), [code]))
-        )
-        owners, given = graph.derived(_row_names)
-        sizes = np.concatenate(list(cases.values()))
-    else:
-        nodes, rows, variances = map(
-            np.array, zip(*_drawn_variances(fit, v, code, case), strict=True)
-        )
-        owners = label_index(graph.nodes[u] for u in nodes)
-        given = pd.Index(
-            [
-                graph.conditions(u, row) if row >= 0 else ""
-                for u, row in zip(nodes, rows, strict=True)
-            ]
-        )
-        sizes = np.array(
-            [
-                cases[u][row] if row >= 0 else fit.tally.rows - fit.tally.gaps[u]
-                for u, row in zip(nodes, rows, strict=True)
-            ]
-        )
+    code = 0 if v in graph.continuous else graph.code(v, state)
+    rows = (_exact_rows if has_delta_method(fit) else _drawn_rows)(fit, v, code, case)
     fit.warn_if_too_narrow()
-    order, total = np.argsort(-variances, kind="stable"), variances.sum()
-    return pd.DataFrame(
-        {
-            "node": owners[order],
-            "given": given[order],
-            "cases": sizes[order],
-            "share": variances[order] / (total or 1),
-        }
-    )
+    variances = rows["share"]
+    rows["share"] = variances / (variances.sum() or 1)
+    order = np.argsort(-variances, kind="stable")
+    return pd.DataFrame({name: column[order] for name, column in rows.items()})
+
+
+def _exact_rows(fit: Fit, v: int, code: int, case: Evidence) -> dict[str, Any]:
+    """Return `sensitivity`'s columns by the delta method, with variances as the shares."""
+    graph, linear = fit.joint.graph, Linearised(fit)
+    [slope] = slopes(linear.mean, [v], case, probabilities(linear.mean, [v], case), [code])
+    nodes, given = graph.derived(_row_names)
+    cases = np.concatenate(list(supports(graph, fit.tally).values()))
+    return {"node": nodes, "given": given, "cases": cases, "share": linear.row_variances(slope)}
+
+
+def _drawn_rows(fit: Fit, v: int, code: int, case: Evidence) -> dict[str, Any]:
+    """Return the same from draws. The row −1 stands for a whole node."""
+    graph, tally = fit.joint.graph, fit.tally
+    found, cases = list(_drawn_variances(fit, v, code, case)), supports(graph, tally)
+    sizes = [cases[u][row] if row >= 0 else tally.rows - tally.gaps[u] for u, row, _ in found]
+    return {
+        "node": label_index(graph.nodes[u] for u, _, _ in found),
+        "given": pd.Index([graph.conditions(u, row) if row >= 0 else "" for u, row, _ in found]),
+        "cases": np.array(sizes),
+        "share": np.array([variance for _, _, variance in found]),
+    }
 
 
 def _row_names(graph: Graph) -> tuple[pd.Index, pd.Index]:
@@ -261,6 +247,5 @@ def _row_names(graph: Graph) -> tuple[pd.Index, pd.Index]:
         for v, parents in enumerate(graph.parents)
         for row in range(math.prod(graph.shape(parents)))
     ]
-    return label_index(graph.nodes[v] for v, _ in rows), pd.Index(
-        [graph.conditions(*pair) for pair in rows]
-    )
+    given = pd.Index([graph.conditions(*pair) for pair in rows])
+    return label_index(graph.nodes[v] for v, _ in rows), given

@@ -13,16 +13,16 @@ from bnlearn_params.engines.chance import Seed, generator
 from bnlearn_params.engines.factor_graph import UNOBSERVED, Values
 from bnlearn_params.engines.outcomes import Answers
 from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.pruning import query_task
 from bnlearn_params.engines.tree.solver import TreeSolver
 from bnlearn_params.errors import StructureError, tail_probability, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
-from bnlearn_params.inference.evidence import Evidence, EvidenceLike, read_evidence
+from bnlearn_params.inference.evidence import Evidence, EvidenceLike, findings_of, read_evidence
 from bnlearn_params.inference.queries import (
     case_solver,
     expected,
     probabilities,
-    query_task,
     read_targets,
     require_unobserved,
 )
@@ -30,7 +30,7 @@ from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.inference.unrolling import unrolled
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
-from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
+from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of, fitted_graph
 from bnlearn_params.nodes.table.dirichlet import beta_interval
 from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical
@@ -57,18 +57,10 @@ def credible_interval(
     A continuous target gives one row, for its `mean`. Over time, nodes are named (node, t).
     """
     tail, source = tail_probability(level), model_or_draws
-    graph = (
-        sample_of(source).graph
-        if isinstance(source, PosteriorDraws)
-        else fit_of(source).joint.graph
-    )
+    graph = fitted_graph(source)
     if graph.is_dynamic:
-        graph, source = _over_steps(
-            source,
-            graph,
-            [target, *(target if isinstance(target, list) else ()), *(evidence or ())],
-            seed,
-        )
+        names = [*(target if isinstance(target, list) else [target]), *dict(findings_of(evidence))]
+        graph, source = _over_steps(source, graph, names, seed)
     targets, index = read_targets(graph, target)
     case = read_evidence(graph, evidence)
     if not isinstance(source, PosteriorDraws) and has_delta_method(fit_of(source)):
@@ -79,11 +71,10 @@ def credible_interval(
         columns = centre, answers.std(0), *np.quantile(answers, [tail, 1 - tail], axis=0)
     if not isinstance(source, PosteriorDraws):
         fit_of(source).warn_if_too_narrow()
+    cells = np.array(columns).T
     if index is None:
-        return pd.DataFrame(
-            np.array(columns).T, label_index([graph.nodes[targets[0]]]), ["mean", *_COLUMNS[1:]]
-        )
-    return pd.DataFrame(np.array(columns).T, index, _COLUMNS.view(), copy=False)
+        return pd.DataFrame(cells, label_index([graph.nodes[targets[0]]]), ["mean", *_COLUMNS[1:]])
+    return pd.DataFrame(cells, index, _COLUMNS.view(), copy=False)
 
 
 def _over_steps(
@@ -109,8 +100,7 @@ def has_delta_method(fit: Fit) -> bool:
 def parameter_draws(
     source: FittedNetwork | PosteriorDraws, seed: Seed, count: int = _DRAWS
 ) -> Floats:
-    """Return draws with the axes (draw, parameter): the user's, or new ones from a fit's
-    posterior."""
+    """Return the user's draws, or new ones from a fit, with the axes (draw, parameter)."""
     if isinstance(source, PosteriorDraws):
         return sample_of(source).flat
     fit = fit_of(source)
@@ -124,7 +114,9 @@ def answers_over_draws(
     """Return log P(evidence), and the targets' probabilities or mean, under each possible draw."""
     first = Joint(graph, thetas[0])
     # Every factor that bears on P(evidence) is kept, because that weighs the draws.
-    task = replace(query_task(first, case.roles, targets, case.roles != UNOBSERVED), has_zeros=None)
+    task = replace(
+        query_task(first.factors, case.roles, targets, case.roles != UNOBSERVED), has_zeros=None
+    )
     solver, assembly = case_solver(first, case, task), first.assembly
     warn_if_approximate(solver.approximate_count)
     if targets[0] in graph.continuous:
@@ -199,7 +191,7 @@ def slopes(
     joint: Joint, targets: list[int], case: Evidence, p: Floats, states: Iterable[int]
 ) -> Iterator[Floats]:
     """Yield, for some joint states of the targets, θ · ∂p/∂θ for each cell of the factors."""
-    factors = query_task(joint, case.roles, targets, None).factors
+    factors = query_task(joint.factors, case.roles, targets, None).factors
     before = expected(joint, case, factors).counts
     for state in states:
         told = case.observing(targets, np.unravel_index(state, joint.graph.shape(targets)))
@@ -215,11 +207,9 @@ def _by_delta_method(
 ) -> tuple[Floats, ...]:
     linear = Linearised(fit)
     p = probabilities(linear.mean, targets, case)
+    by_state = slopes(linear.mean, targets, case, p, range(len(p)))
     variance = np.array(
-        [
-            linear.row_variances(x).sum() + linear.shared_variance(x)
-            for x in slopes(linear.mean, targets, case, p, range(len(p)))
-        ]
+        [linear.row_variances(x).sum() + linear.shared_variance(x) for x in by_state]
     )
     # A probability's variance is under p (1 − p), which a first-order estimate can overshoot.
     variance = np.minimum(variance, 0.999 * p * (1 - p))

@@ -1,18 +1,18 @@
 """A continuous node's distribution given evidence: a mixture of normals."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints, summed_by
+from bnlearn_params.arrays import Floats, summed_by
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.choosing import solvers_for
 from bnlearn_params.engines.moments import Moments
 from bnlearn_params.engines.outcomes import Mixtures
 from bnlearn_params.engines.pieces.solver import PieceSolver
-from bnlearn_params.engines.pruning import query_factors
-from bnlearn_params.engines.solver import Task
+from bnlearn_params.engines.pruning import query_task
 from bnlearn_params.model.assembly import Joint
 
 _MOST_APPROXIMATE_COMPONENTS = 128
@@ -24,10 +24,7 @@ def mixture_solvers(
 ) -> Iterator[tuple[slice, PieceSolver]]:
     """Yield runs of rows, each with a solver for some continuous nodes."""
 
-    def task_for(roles: Ints) -> Task:
-        factors = query_factors(joint.factors, roles, nodes, joint.has_zeros)
-        return Task(factors, nodes, prunes=True, has_zeros=joint.has_zeros)
-
+    task_for = partial(query_task, joint.factors, targets=nodes, has_zeros=joint.has_zeros)
     # A continuous target brings its density, so the engine is the one that takes densities.
     return cast(Iterator[tuple[slice, PieceSolver]], solvers_for(joint.factors, rows, task_for))
 

@@ -17,13 +17,13 @@ from bnlearn_params.engines.choosing import log_likelihoods, solvers_for
 from bnlearn_params.engines.factor_graph import UNOBSERVED
 from bnlearn_params.engines.outcomes import Answers, Mixtures
 from bnlearn_params.engines.pieces.solver import PieceSolver
+from bnlearn_params.engines.pruning import query_task
 from bnlearn_params.engines.solver import Task
 from bnlearn_params.errors import BayesNetError, StructureError, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.mixtures import mixture_solvers
 from bnlearn_params.inference.over_time import sequence_solver, step_mixtures, step_probabilities
-from bnlearn_params.inference.queries import query_task
 from bnlearn_params.inference.refusals import ImpossibleRows, naming, warn_if_approximate
 from bnlearn_params.inference.sampling import categorical
 from bnlearn_params.model.assembly import Joint
@@ -33,6 +33,7 @@ from bnlearn_params.model.network import Network, joint_of
 Model = Network | PosteriorDraws
 
 _AS_NAN = "such rows are predicted as NaN"
+_MOST_CELLS = 2**22
 
 
 class Scoring:
@@ -87,9 +88,11 @@ def batch_probabilities(
 
     def task_for(roles: Ints) -> Task:
         if len(joints) == 1:
-            return query_task(joint, roles, [v], joint.has_zeros)
+            return query_task(joint.factors, roles, [v], joint.has_zeros)
         return replace(
-            query_task(joint, roles, [v], roles != UNOBSERVED), has_zeros=None, passes=len(joints)
+            query_task(joint.factors, roles, [v], roles != UNOBSERVED),
+            has_zeros=None,
+            passes=len(joints),
         )
 
     bounded = spans(len(rows), max(_MOST_CELLS // joint.graph.cards[v], 256))
@@ -100,9 +103,6 @@ def batch_probabilities(
                 scoring.approximate += solver.approximate_count
                 answers = reduce(_pooled, (solver.answers(each.values) for each in joints))
                 yield slice(start + span.start, start + span.stop), answers.joint
-
-
-_MOST_CELLS = 2**22
 
 
 def _pooled(a: Answers, b: Answers) -> Answers:
@@ -117,8 +117,7 @@ def _pooled(a: Answers, b: Answers) -> Answers:
 def batch_mixtures(
     joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring
 ) -> Iterator[tuple[slice, Iterator[Mixtures]]]:
-    """Yield runs of rows in which the continuous node v is a gap, and its mixtures under each
-    joint."""
+    """Yield runs of rows in which the real v is a gap, and its mixtures under each joint."""
     if joints[0].graph.is_dynamic:
         found, scoring.approximate = step_mixtures(joints, rows, v, scoring.ahead)
         yield slice(0, len(rows)), iter(found)
@@ -282,7 +281,6 @@ def log_likelihood_blocks(network: Network, data: Any, unknown: str) -> Iterator
 
 
 def log_likelihood(network: Network, data: Any, *, unknown: str = "error") -> Floats:
-    """Return log P(row) for each row, in nats, with gaps summed out; over time, given the earlier
-    rows."""
+    """Return each row's log P, in nats, with gaps summed out; over time, given earlier rows."""
     parts = list(log_likelihood_blocks(network, data, unknown))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

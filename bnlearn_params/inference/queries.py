@@ -12,7 +12,7 @@ from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.engines.choosing import solver_for
 from bnlearn_params.engines.factor_graph import FactorGraph
 from bnlearn_params.engines.outcomes import EntangledError, Expectation, Mixtures
-from bnlearn_params.engines.pruning import query_factors
+from bnlearn_params.engines.pruning import query_task
 from bnlearn_params.engines.solver import Solver, Task
 from bnlearn_params.engines.tree.lone import LONE
 from bnlearn_params.engines.tree.plan import make_plan
@@ -43,15 +43,14 @@ def read_targets(graph: Graph, target: Any) -> tuple[list[int], pd.Index | None]
     targets = graph.positions(target)
     if not targets or len(set(targets)) < len(targets):
         raise StructureError(f"Give one or more different nodes as targets, not {shown(target)}.")
-    for v in graph.continuous.intersection(targets):
+    if numbers := graph.continuous.intersection(targets):
         if len(targets) == 1:
             return targets, None
         raise StructureError(
-            f"{graph.name(v)} is continuous, so it cannot be one of several targets."
+            f"{graph.name(min(numbers))} is continuous, so it cannot be one of several targets."
         )
-    if (cells := math.prod(graph.shape(targets))) > settings.table_cells or len(
-        targets
-    ) > MOST_PARENTS:
+    cells = math.prod(graph.shape(targets))
+    if cells > settings.table_cells or len(targets) > MOST_PARENTS:
         raise TooLargeError(
             f"The joint of these {len(targets)} targets would have {cells:,} cells, past the limit "
             f"of {settings.table_cells:,}. Ask about fewer targets, or use marginals."
@@ -66,12 +65,6 @@ def case_solver(joint: Joint, evidence: Evidence, task: Task) -> Solver:
         raise named_error(joint.graph, error) from None
 
 
-def query_task(joint: Joint, roles: Ints, targets: Sequence[int], has_zeros: Flags | None) -> Task:
-    """Return the task of finding P(targets | evidence)."""
-    factors = query_factors(joint.factors, roles, targets, has_zeros)
-    return Task(factors, targets, prunes=True, has_zeros=has_zeros)
-
-
 def _answer(joint: Joint, targets: Sequence[int], evidence: Evidence) -> _Answer:
     if not LONE.pays():
         with LONE.uncompiled():
@@ -81,7 +74,7 @@ def _answer(joint: Joint, targets: Sequence[int], evidence: Evidence) -> _Answer
 
 
 def _solved(joint: Joint, targets: Sequence[int], evidence: Evidence) -> _Answer:
-    task = query_task(joint, evidence.roles, targets, joint.has_zeros)
+    task = query_task(joint.factors, evidence.roles, targets, joint.has_zeros)
     solver = case_solver(joint, evidence, task)
     log_p, answers, errors = solver.answers(joint.values)
     evidence.check_possible(log_p[0])

@@ -92,9 +92,9 @@ def sequence_blocks(
     """Yield long data, some whole sequences at a time."""
     joint, n, steps = joint_of(network), whole_number("n", n, 0), whole_number("steps", steps, 1)
     graph, stream = joint.graph, stream_seed(generator(seed))
-    for name in (name for name in ("id", "time") if name in graph.nodes):
+    if taken := [name for name in ("id", "time") if name in graph.nodes]:
         raise StructureError(
-            f"The sample's column {name!r} would clash with the node of that name."
+            f"The sample's column {taken[0]!r} would clash with the node of that name."
         )
     for start, stop in spans(n, max(block_rows // steps, 1)) or [(0, 0)]:
         check_memory((stop - start) * steps * (16 + 8 * graph.width))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bnlearn_params.arrays import Codes, Flags, Floats, logarithm
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.outcomes import Mixtures
-from bnlearn_params.errors import one_of
+from bnlearn_params.errors import BayesNetError, listed, one_of
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.inference.prediction import (
     Scoring,
@@ -25,6 +25,7 @@ from bnlearn_params.model.assembly import Joint
 _OF_JOINT = "log_likelihood", "parameters", "aic", "bic"
 _OF_STATES = "log_loss", "accuracy", "brier", "auc", "calibration_error"
 _OF_NUMBERS = "log_loss", "rmse"
+_OF_WHOLE_SETS = "parameters", "aic", "bic", "auc", "calibration_error"
 CALIBRATION_BINS = 10
 
 
@@ -39,13 +40,18 @@ def chosen_metrics(graph: Graph, target: int | None, names: Iterable[str] | None
     if names is None:
         return known[: 1 if target is None else 2]
     chosen = [names] if isinstance(names, str) else list(names)
+    what = "A metric " + ("with no target" if target is None else "for this target")
     for name in chosen or [None]:  # type: ignore[list-item]
-        one_of(
-            "A metric " + ("with no target" if target is None else "for this target"),
-            name,
-            tuple(known),
-        )
+        one_of(what, name, tuple(known))
     return chosen
+
+
+def require_means(metrics: Iterable[str]) -> None:
+    if others := [name for name in metrics if name in _OF_WHOLE_SETS]:
+        raise BayesNetError(
+            f"The bootstrap scores case by case, which {listed(others)} cannot be. "
+            "Use cross-validation."
+        )
 
 
 @dataclass
@@ -127,11 +133,8 @@ def row_scores(
         logs = reduce(
             np.logaddexp, (block_log_likelihood(joint, rows, scoring) for joint in joints)
         )
-        return Scores(
-            {"log_likelihood": logs - math.log(len(joints))},
-            np.ones(len(rows), np.bool_) if rows.places is None else rows.places >= 0,
-            parameters,
-        )
+        is_scored = np.ones(len(rows), np.bool_) if rows.places is None else rows.places >= 0
+        return Scores({"log_likelihood": logs - math.log(len(joints))}, is_scored, parameters)
     truth, blind = rows.column(v), rows if joints[0].graph.is_dynamic else rows.without(v)
     if v in joints[0].graph.continuous:
         pairs = batch_mixtures(joints, blind, v, scoring)

@@ -1,1 +1,1 @@
-"""From counts to tables."""
+"""From data to parameters, and judging the ways to get there."""

@@ -25,28 +25,19 @@ def _row_checks(joint: Joint, v: int, counts: Floats, sizes: Floats) -> Iterator
     graph, table = joint.graph, joint.assembly.table(joint.theta, v).reshape(counts.shape)
     for row in np.flatnonzero(counts.any(axis=1)).tolist():
         n, p = counts[row].sum(), table[row]
-        deviance = max(
-            2 * float((xlogy(counts[row], counts[row] / n) - xlogy(counts[row], p)).sum()), 0
-        )
-        # The row's own doubt widens the scatter of new cases around it, as in a Dirichlet-
-        # multinomial.
-        p_value = chdtrc(
-            max(np.count_nonzero(p) - 1, 1), deviance / (1 + (n - 1) / (sizes[row] + 1))
-        )
-        worst = int(np.abs(counts[row] / n - p).argmax())
-        yield (
-            graph.nodes[v],
-            graph.conditions(v, row),
-            n,
-            graph.states(v).labels[worst],
-            p[worst],
-            counts[row, worst] / n,
-            deviance,
-            p_value,
-        )
+        shares = counts[row] / n
+        deviance = max(2 * float((xlogy(counts[row], shares) - xlogy(counts[row], p)).sum()), 0)
+        # The row's own doubt widens the scatter of new cases, as in a Dirichlet-multinomial.
+        widening = 1 + (n - 1) / (sizes[row] + 1)
+        p_value = chdtrc(max(np.count_nonzero(p) - 1, 1), deviance / widening)
+        worst = int(np.abs(shares - p).argmax())
+        furthest = graph.states(v).labels[worst], p[worst], shares[worst]
+        yield graph.nodes[v], graph.conditions(v, row), n, *furthest, deviance, p_value
 
 
-def check_tables(model: Network, data: Any, *, weights: Any = None) -> pd.DataFrame:
+def check_tables(
+    model: Network, data: Any, *, weights: Any = None, unknown: str = "error"
+) -> pd.DataFrame:
     """Compare each table row with the held-out cases that are complete for it, worst first.
 
     `state` is the one that is furthest off, with its `expected` and `observed` share. `deviance` is
@@ -62,17 +53,14 @@ def check_tables(model: Network, data: Any, *, weights: Any = None) -> pd.DataFr
         and joint.assembly.free_parameters(v) > 0
         and math.prod(graph.shape([*parents, v])) <= settings.table_cells
     ]
-    for rows, _ in scored_blocks(graph, data, "error", weights=weights):
+    for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
         rows = with_lags(graph, rows) if graph.is_dynamic else rows
         for v in tables:
             family = [*graph.parents[v], v]
             codes, shape = rows.codes(np.array(family)), graph.shape(family)
             whole = codes.min(axis=0) >= 0
-            found[v] += np.bincount(
-                flat_index(codes[:, whole], shape, int(whole.sum())),
-                rows.row_weights()[whole],
-                math.prod(shape),
-            )
+            cells = flat_index(codes[:, whole], shape, int(whole.sum()))
+            found[v] += np.bincount(cells, rows.row_weights()[whole], math.prod(shape))
     checks: list[tuple[Any, ...]] = []
     for v, counts in found.items():
         counts, sizes = counts.reshape(-1, graph.cards[v]), experience_of(model, v)

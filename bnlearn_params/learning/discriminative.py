@@ -15,6 +15,7 @@ from bnlearn_params.errors import (
     ConvergenceWarning,
     DataError,
     StructureError,
+    keeping_warnings,
     real_number,
     shown,
     warn,
@@ -29,7 +30,7 @@ from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.recipes import intake_for, read_recipe
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.estimators import Priors
-from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.fitted import Fit, FittedNetwork, stored_for_tables
 from bnlearn_params.model.report import Course
 from bnlearn_params.progress import progress_bar
 
@@ -137,6 +138,40 @@ def fit_discriminative(
     """
     limits = whole_number("max_iter", max_iter, 1), real_number("tol", tol)
     penalties = real_number("l1", l1), real_number("l2", l2)
+    size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+    with keeping_warnings() as heard:
+        start, conditional = _start(structure, data, target, prior, weights, hidden, progress)
+        with progress_bar("Optimising", "iterations", progress) as advance:
+            search = _Search(conditional, *penalties, *limits, advance)
+            shift, course = (
+                search.stochastic(size, generator(seed)) if size else search.quasi_newton()
+            )
+        if not course.converged:
+            warn(
+                f"The optimiser stopped after {course.iterations} iterations, before it had "
+                "converged. Raise max_iter, tol or the penalty.",
+                ConvergenceWarning,
+            )
+    result = replace(
+        start,
+        joint=Joint(start.joint.graph, conditional.theta(shift)),
+        recipe=replace(start.recipe, method="discriminative"),
+        stored=stored_for_tables(start.joint.assembly, None),
+        course=replace(course, sources=start.course.sources, warnings=tuple(heard)),
+    )
+    return FittedNetwork(result)
+
+
+def _start(
+    structure: Any,
+    data: Any,
+    target: Label,
+    prior: Priors,
+    weights: Any,
+    hidden: Iterable[Label],
+    progress: bool | None,
+) -> tuple[Fit, Conditional]:
+    """Return the Bayes fit, and the conditional likelihood of shifts from it."""
     graph, recipe, basis = read_recipe(structure, "bayes", prior, hidden=hidden)
     require_static(graph)
     v = discrete_target(graph, target)
@@ -151,20 +186,4 @@ def fit_discriminative(
         raise StructureError(
             f"No plain table bears on {shown(target)}, so there is nothing to tune."
         )
-    with progress_bar("Optimising", "iterations", progress) as advance:
-        search = _Search(conditional, *penalties, *limits, advance)
-        if batch_size is None:
-            shift, trace = search.quasi_newton()
-        else:
-            shift, trace = search.stochastic(
-                whole_number("batch_size", batch_size, 1), generator(seed)
-            )
-    if not trace.converged:
-        warn(
-            f"The optimiser stopped after {trace.iterations} iterations, before it had converged. "
-            "Raise max_iter, tol or the penalty.",
-            ConvergenceWarning,
-        )
-    joint, recipe = Joint(graph, conditional.theta(shift)), replace(recipe, method="discriminative")
-    stored = (None,) * len(start.stored)
-    return FittedNetwork(replace(start, joint=joint, recipe=recipe, stored=stored, course=trace))
+    return start, conditional

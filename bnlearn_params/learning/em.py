@@ -29,8 +29,7 @@ _ROUNDING = 1e-10
 
 
 class Point(NamedTuple):
-    """Parameters, the statistics they were estimated from, their objective and their own
-    statistics."""
+    """Parameters, the statistics that gave them, their objective and their own statistics."""
 
     theta: Floats
     source: Statistics | None
@@ -45,8 +44,7 @@ def _expect(values: Values, shard: Shard) -> Expectation:
 
 @dataclass(frozen=True)
 class Problem:
-    """Maximise the log-likelihood of the shards and of the `settled` statistics, plus the log
-    prior.
+    """Maximise the log-likelihood of the shards and `settled` statistics, plus the log prior.
 
     The shards must hold `weight` in every pass, as they did in the first.
     """
@@ -80,8 +78,7 @@ class Problem:
         )
 
     def step(self, point: Point) -> Point:
-        """Maximise and evaluate. A step that is only approximate is halved until it loses
-        nothing."""
+        """Maximise and evaluate. An approximate step is halved until it loses nothing."""
         following = self.evaluate(
             self.estimators.maximise(point.expected, point.theta), point.expected
         )

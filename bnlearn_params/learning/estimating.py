@@ -27,8 +27,7 @@ from bnlearn_params.nodes.table.priors import PseudoCounts
 
 
 class Basis(NamedTuple):
-    """What a fit builds on: parameters to keep for the fixed nodes, and for an update the old
-    fit."""
+    """What a fit builds on: the fixed nodes' parameters, and for an update the old fit."""
 
     given: Floats | None = None
     old: Fit | None = None

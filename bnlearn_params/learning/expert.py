@@ -55,8 +55,7 @@ class Expert(TablePrior):
         return np.concatenate(arrays, axis=None)
 
     def empty_rows(self, layout: TableLayout) -> Floats:
-        """A row that the expert holds impossible has α = 0, and still keeps the expert's
-        numbers."""
+        """A row that the expert holds impossible has α = 0, yet keeps the expert's numbers."""
         joint = joint_of(self.network)
         return self._aligned(layout, partial(joint.assembly.table, joint.theta))
 
@@ -67,7 +66,7 @@ class Expert(TablePrior):
 
         def array_of(u: int) -> Floats:
             array = joint.assembly.table(joint.theta, u)
-            if margins is not None and joint.assembly.owner[u]:
+            if margins is not None and not joint.assembly.is_table(u):
                 array = probabilities(joint, [*graph.parents[u], u], nothing).reshape(array.shape)
             elif margins is not None:
                 array = joint.factors.factor(margins, u)

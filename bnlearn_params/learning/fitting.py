@@ -50,7 +50,8 @@ def _tally(structure: Any, data: Any, weights: Any, remedy: str = "") -> tuple[G
     if isinstance(data, Counts):
         return given_counts(graph, data, weights)
     graph, blocks = learning_blocks(graph, data, Intake(weights, may_hide=False))
-    for v in (model.nodes[0] for model in assembly_of(graph).models if model.needs_passes):
+    if assembly_of(graph).needs_passes:
+        v = next(model.nodes[0] for model in assembly_of(graph).models if model.needs_passes)
         raise StructureError(
             f"{graph.name(v)} is a {graph.kinds[v]}, whose statistics depend on its parameters, so "
             "it cannot be counted in one pass. Use fit and update."
@@ -109,11 +110,8 @@ def fit(
         else:
             graph, blocks = learning_blocks(graph, data, intake_for(recipe, weights, progress))
             result = fit_blocks(graph, recipe, blocks, basis, options, progress)
-            if (
-                recipe.hidden
-                and not graph.is_dynamic
-                and not (options.start and (joint_of(options.start).theta == 0).any())
-            ):
+            has_zeros = options.start and (joint_of(options.start).theta == 0).any()
+            if recipe.hidden and not graph.is_dynamic and not has_zeros:
                 warn_if_unidentified(result)
     return _fitted(result, heard)
 

@@ -80,24 +80,12 @@ def sample_posterior(
         parts = list(chain(*shards)) if require_rows(reading).part_weight else []
     assembly = assembly_of(graph)
     thetas = _allocate(chains, draws, assembly.size)
-    sampler = _Sampler(
-        Estimators(assembly, recipe, reading.tally.statistics, basis.given), reading.settled, parts
-    )
-    first = (
-        None
-        if start is None
-        else assembly.aligned(joint_of(start, "start").theta, graph_of(start), "the start")
-    )
-    warmup = max(draws // 2, _LEAST_WARMUP)
-    with progress_bar("Sampling", "sweeps", progress, chains * (warmup + draws)) as advance:
-        for own, random in zip(thetas, generator(seed).spawn(chains), strict=True):
-            if not parts:
-                own[:] = sampler.independent(random, draws)
-                continue
-            for number, theta in enumerate(islice(sampler.sweeps(first, random), warmup + draws)):
-                own[max(number - warmup, 0)] = theta
-                advance(1)
-    loose = align_labels(sampler.estimators, recipe, thetas)
+    estimators = Estimators(assembly, recipe, reading.tally.statistics, basis.given)
+    sampler, first = _Sampler(estimators, reading.settled, parts), None
+    if start is not None:
+        first = assembly.aligned(joint_of(start, "start").theta, graph_of(start), "the start")
+    sampler.fill(thetas, first, seed, progress)
+    loose = align_labels(estimators, recipe, thetas)
     result = PosteriorDraws(Sample(graph, thetas, recipe.hidden))
     if parts:
         _warn_if_chains_disagree(result, loose)
@@ -121,11 +109,21 @@ class _Sampler:
                 "Each case is completed by a draw of its own, so the weights must be whole numbers."
             )
         self.repeats = [weights.astype(np.int64) for _, weights in parts]
-        check_memory(
-            4
-            * len(estimators.assembly.factors)
-            * max((int(x.sum()) for x in self.repeats), default=0)
-        )
+        most_cases = max((int(x.sum()) for x in self.repeats), default=0)
+        check_memory(4 * len(estimators.assembly.factors) * most_cases)
+
+    def fill(self, thetas: Floats, first: Floats | None, seed: Seed, progress: bool | None) -> None:
+        """Write draws with the axes (chain, draw, parameter)."""
+        chains, draws, _ = thetas.shape
+        warmup = max(draws // 2, _LEAST_WARMUP)
+        with progress_bar("Sampling", "sweeps", progress, chains * (warmup + draws)) as advance:
+            for own, random in zip(thetas, generator(seed).spawn(chains), strict=True):
+                if not self.parts:
+                    own[:] = self.independent(random, draws)
+                    continue
+                for number, theta in enumerate(islice(self.sweeps(first, random), warmup + draws)):
+                    own[max(number - warmup, 0)] = theta
+                    advance(1)
 
     def independent(self, random: np.random.Generator, count: int) -> Floats:
         return self.estimators.draws(

@@ -28,9 +28,8 @@ def _test_rows(
 ) -> Rows:
     """Return rows with states drawn evenly, so that every row of every table is met."""
     graph, rows = joint.graph, sampled_rows(joint, count, random)
-    rows.columns = codes = (
-        random.random((len(graph.nodes), count)) * np.array(graph.cards)[:, None]
-    ).astype(graph.code_type)
+    spots = random.random((len(graph.nodes), count)) * np.array(graph.cards)[:, None]
+    rows.columns = codes = spots.astype(graph.code_type)
     codes[list(hidden)] = GAP
     rows.reals |= {v: np.full(count, np.nan) for v in graph.continuous.intersection(hidden)}
     return rows
@@ -39,19 +38,12 @@ def _test_rows(
 def _rank(estimators: Estimators, recipe: Recipe, family: list[int], free: int) -> int:
     """Return the rank of the Jacobian of log P(observed row), at random parameters."""
     assembly, random = estimators.assembly, np.random.default_rng(0)
-    point = estimators.to_free(
-        (estimators.start(random, True) + estimators.start(random, True)) / 2
-    )
-    rows = _test_rows(
-        Joint(assembly.graph, estimators.from_free(point)),
-        recipe.hidden,
-        _ROWS_A_PARAMETER * free + 50,
-        random,
-    )
-    task = Task(
-        assembly.factors_but(set(range(len(assembly.graph.nodes))).difference(family)),
-        passes=2 * free,
-    )
+    between = (estimators.start(random, True) + estimators.start(random, True)) / 2
+    point = estimators.to_free(between)
+    joint = Joint(assembly.graph, estimators.from_free(point))
+    rows = _test_rows(joint, recipe.hidden, _ROWS_A_PARAMETER * free + 50, random)
+    others = set(range(len(assembly.graph.nodes))).difference(family)
+    task = Task(assembly.factors_but(others), passes=2 * free)
     solvers = [solver for _, solver in solvers_for(assembly.factors, rows, lambda roles: task)]
 
     def logs(moved: Floats) -> Floats:
@@ -61,12 +53,8 @@ def _rank(estimators: Estimators, recipe: Recipe, family: list[int], free: int) 
     is_moved = np.zeros(assembly.size)
     for v in family:
         is_moved[assembly.part(v)] = 1
-    steps = (
-        _STEP
-        * is_moved
-        * random.standard_normal((free + 2, assembly.size))
-        / math.sqrt(is_moved.sum())
-    )
+    directions = random.standard_normal((free + 2, assembly.size))
+    steps = _STEP * is_moved * directions / math.sqrt(is_moved.sum())
     with np.errstate(invalid="ignore"):
         slopes = np.nan_to_num([logs(point + step) - logs(point - step) for step in steps])
     values = np.linalg.svd(slopes, compute_uv=False)

@@ -1,5 +1,4 @@
-"""The one pass over sequences. Complete ones are plain counting, once each row has its last beside
-it."""
+"""The one pass over sequences. Complete ones are counted, each row beside its last."""
 
 from dataclasses import replace
 from typing import cast

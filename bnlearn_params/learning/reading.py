@@ -20,6 +20,9 @@ from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
 from bnlearn_params.model.counts import Tally
 from bnlearn_params.model.estimators import Estimators, Recipe
 
+_MOST_SOURCES = 20
+USE_EM = 'Use missing="em" or missing="available".'
+
 
 class ImpossibleRowError(DataError, ImpossibleEvidenceError):
     """A row of training data that the fixed tables, or the zeros of EM's start, rule out."""
@@ -48,10 +51,6 @@ class Reading:
             self.barred + other.barred,
             self.first_barred or other.first_barred,
         )
-
-
-_MOST_SOURCES = 20
-USE_EM = 'Use missing="em" or missing="available".'
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from bnlearn_params.nodes.local_model import Prior
 from bnlearn_params.nodes.table.constraints import read_constraints
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
 
+_DEFAULT_OPTIONS = EMOptions()
+
 
 def _checked_prior(prior: object) -> Prior:
     if not isinstance(prior, Prior) or type(prior) is Prior:
@@ -89,8 +91,9 @@ def _read_interventions(
             f"interventions maps nodes to the columns that mark them, not {shown(given)}."
         )
     marks = tuple((graph.position(node), column) for node, column in (given or {}).items())
-    for v in (v for v, _ in marks if v in hidden):
-        raise BayesNetError(f"{graph.name(v)} is hidden, so it cannot have been set by hand.")
+    for v, _ in marks:
+        if v in hidden:
+            raise BayesNetError(f"{graph.name(v)} is hidden, so it cannot have been set by hand.")
     return marks
 
 
@@ -98,9 +101,6 @@ def read_options(em: EMOptions | None) -> EMOptions:
     if not isinstance(em, EMOptions | None):
         raise BayesNetError(f"em must be an EMOptions, not {shown(em)}.")
     return em or _DEFAULT_OPTIONS
-
-
-_DEFAULT_OPTIONS = EMOptions()
 
 
 def intake_for(recipe: Recipe, weights: Any, progress: bool | None = None) -> Intake:

@@ -11,6 +11,7 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.engines.chance import Seed, generator
 from bnlearn_params.errors import DataError, whole_number
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.scores import require_means
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.study import Study
 from bnlearn_params.model.estimators import Priors
@@ -91,6 +92,7 @@ def bootstrap_632(
     target: Label | None = None,
     resamples: int = 50,
     groups: Any = None,
+    metrics: Iterable[str] | None = None,
     weights: Any = None,
     missing: str = "em",
     hidden: Iterable[Label] = (),
@@ -101,7 +103,7 @@ def bootstrap_632(
     seed: Seed = 0,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Compare candidates by the .632 bootstrap (Efron 1983), with `cross_validate`'s metrics.
+    """Compare candidates by the .632 bootstrap (Efron 1983), on metrics that are means over cases.
 
     `estimate` is 0.368 · `training` + 0.632 · `held_out`. The first is the score of a fit on all
     cases; the second averages each case's score over the resamples that left it out.
@@ -110,7 +112,8 @@ def bootstrap_632(
     resamples = whole_number("resamples", resamples, 2)
     choices = missing, hidden, fixed, tuple(constraints), interventions
     study = Study(structure, data, candidates, choices, em, weights, groups)
-    study.judge_by(target, None)
+    study.judge_by(target, metrics)
+    require_means(study.metrics)
     units, random, shape = study.units, generator(seed), (len(study.recipes), len(study.metrics))
     sums, absences = np.zeros((*shape, len(units.rows))), np.zeros(len(units.rows))
     per_resample = np.zeros((resamples, *shape))

@@ -1,1 +1,1 @@
-"""Immutable values: tables, networks, counts, priors and reports."""
+"""Immutable values: networks, counts, fits, draws and reports."""

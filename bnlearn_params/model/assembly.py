@@ -96,6 +96,10 @@ class Assembly:
     def split(self, theta: Floats) -> Iterator[tuple[LocalModel, Floats]]:
         return ((model, theta[part]) for model, part in zip(self.models, self.parts, strict=True))
 
+    def is_table(self, v: int) -> bool:
+        """Whether node v is a plain table. All of those belong to the first model."""
+        return not self.owner[v]
+
     def local(self, theta: Floats, v: int) -> tuple[LocalModel, Floats]:
         """Return node v's model and that model's part of θ, which may have draws in front."""
         return self.models[self.owner[v]], theta[..., self.parts[self.owner[v]]]
@@ -106,13 +110,13 @@ class Assembly:
         return slice(start + own.start, start + own.stop)
 
     def free_parameters(self, v: int) -> int:
-        if self.owner[v]:
+        if not self.is_table(v):
             return self.models[self.owner[v]].free_parameters
         return math.prod(self.graph.shape(self.graph.parents[v])) * (self.graph.cards[v] - 1)
 
     def factors_but(self, nodes: Iterable[int]) -> Flags:
         """Mark every factor except those of some nodes."""
-        owned = (self.variables[self.owner[v]] if self.owner[v] else [v] for v in nodes)
+        owned = ([v] if self.is_table(v) else self.variables[self.owner[v]] for v in nodes)
         return self.factors.all_but(list(chain(*owned)))
 
     def values(self, theta: Floats) -> Values:
@@ -189,7 +193,7 @@ class Assembly:
             raise StructureError(
                 f"{graph.name(v)} has no table, as {graph.name(numbers[0])} is continuous. Use cpd."
             )
-        if self.owner[v]:
+        if not self.is_table(v):
             check_table_size(graph.nodes[v], graph.shape(family))
         model, own = self.local(theta, v)
         return model.table(own, v)

@@ -12,7 +12,7 @@ from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import Structure, structure_of
 from bnlearn_params.graph.time import Previous
 from bnlearn_params.model.assembly import Joint, assembly_of
-from bnlearn_params.model.network import Network, network_of
+from bnlearn_params.model.network import Network, joint_of, network_of
 
 
 class Sample(NamedTuple):
@@ -52,7 +52,7 @@ class PosteriorDraws:
                 return {name: gathered(inner) for name, inner in part.items()}
             return read_only(thetas[..., np.asarray(part, dtype=np.int64)])
 
-        return gathered(places if assembly.owner[v] else places["table"])
+        return gathered(places["table"] if assembly.is_table(v) else places)
 
     @property
     def mean(self) -> Network:
@@ -64,8 +64,7 @@ class PosteriorDraws:
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """Per node, its parameters' largest `r_hat` and smallest bulk effective sample size
-        `ess`."""
+        """Per node, the largest `r_hat` and smallest bulk effective sample size `ess`."""
         return self._diagnostics.copy()
 
     @cached_property
@@ -105,3 +104,13 @@ class PosteriorDraws:
 
 def sample_of(draws: PosteriorDraws) -> Sample:
     return draws._sample
+
+
+def mean_network(model: Any) -> Any:
+    """Return the network of some draws' means. Anything else comes back as it is."""
+    return model.mean if isinstance(model, PosteriorDraws) else model
+
+
+def model_graph(model: Any) -> Graph:
+    """Return the graph of a network or of draws, and refuse what has no parameters."""
+    return sample_of(model).graph if isinstance(model, PosteriorDraws) else joint_of(model).graph

@@ -6,9 +6,11 @@ from typing import Any
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import BayesNetError, advice, warn
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.model.assembly import Joint, Statistics
+from bnlearn_params.model.assembly import Assembly, Joint, Statistics
 from bnlearn_params.model.counts import Counts, Tally, counts_of
+from bnlearn_params.model.draws import PosteriorDraws, sample_of
 from bnlearn_params.model.estimators import Estimators, Priors, Recipe
 from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import Course, FitReport
@@ -108,13 +110,12 @@ class FittedNetwork(Network):
     def cpt(self, node: Label) -> CPT:
         """Return P(node | parents) as a full table, which shows the cases behind its rows."""
         graph, assembly, table = self._joint.graph, self._joint.assembly, super().cpt(node)
-        if (v := graph.position(node)) in self._fit.recipe.fixed or assembly.owner[v]:
+        if (v := graph.position(node)) in self._fit.recipe.fixed or not assembly.is_table(v):
             return table
         return CPT(graph, v, table.values, assembly.tables.counts(self._fit.tally.statistics[0], v))
 
     def posterior(self, node: Label) -> Any:
-        """Return the posterior of a node's parameters: a `Dirichlet` for a table with no
-        constraints, and else a `Posterior`."""
+        """Return a `Dirichlet` for a table with no constraints, and else a `Posterior`."""
         posterior = self._fit.posterior(self._joint.graph.position(node))
         self._fit.warn_if_too_narrow()
         return posterior
@@ -139,11 +140,19 @@ def experience_of(network: Network, v: int) -> Floats | None:
     if not isinstance(network, FittedNetwork):
         return None
     fit = fit_of(network)
-    if (
-        fit.joint.assembly.owner[v]
-        or v in fit.recipe.fixed
-        or fit.recipe.method == "discriminative"
-    ):
+    is_counted = fit.joint.assembly.is_table(v) and fit.recipe.method != "discriminative"
+    if not is_counted or v in fit.recipe.fixed:
         return None
     prior = 0 if fit.stored[0] is None else fit.stored[0]
     return fit.joint.assembly.tables.support(fit.tally.statistics[0] + prior, v)
+
+
+def fitted_graph(model: Any) -> Graph:
+    """Return the graph of a fitted model or of draws, and refuse anything else."""
+    is_drawn = isinstance(model, PosteriorDraws)
+    return sample_of(model).graph if is_drawn else fit_of(model).joint.graph
+
+
+def stored_for_tables(assembly: Assembly, alpha: Floats | None) -> tuple[Floats | None, ...]:
+    """Return a fit's `stored` where only the plain tables keep numbers: their pseudo-counts."""
+    return alpha, *[None] * (len(assembly.models) - 1)

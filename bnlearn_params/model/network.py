@@ -32,7 +32,8 @@ class Network:
         graph = graph_of(structure)
         entries = by_position(graph, tables, "a table", range(graph.width))
         firsts = [graph.sources[v] for v, node in enumerate(graph.nodes) if isinstance(node, First)]
-        for node in (node for node in initial or () if graph.position(node) not in firsts):
+        if needless := [node for node in initial or () if graph.position(node) not in firsts]:
+            node = needless[0]
             raise StructureError(
                 f"{shown(node)} has no previous parent, so it takes no initial entry."
             )

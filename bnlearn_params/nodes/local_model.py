@@ -20,6 +20,8 @@ from bnlearn_params.errors import BayesNetError, DataError, StructureError, as_f
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 
+_SUMMARY_DRAWS = 4000
+
 
 class Prior:
     """Base of the priors, for type annotations."""
@@ -128,9 +130,6 @@ class Estimator(ABC):
         return None
 
 
-_SUMMARY_DRAWS = 4000
-
-
 class Frozen(Estimator):
     """Keeps a node's parameters as they were given."""
 
@@ -204,8 +203,7 @@ class LocalModel(ABC):
         return counts
 
     def expect(self, counts: Floats, summary: Any, theta: Floats) -> Any:
-        """Return statistics from its factors' expected counts and its density's, which may be
-        None."""
+        """Return statistics from the expected counts of its factors, and of any density."""
         return counts
 
     def complete(
@@ -258,8 +256,10 @@ class LocalModel(ABC):
         return None
 
     def by_state(self, v: int, u: int) -> Ints | None:
-        """Return the places of node v's parameters with the axes (state of u, any), if renaming
-        the states of u, a member of its family, just moves them about."""
+        """Return the places of node v's parameters, with the axes (state of u, any).
+
+        That is possible where renaming the states of u, one of its family, just moves them.
+        """
         return None
 
     def realigned(self, entry: dict[str, Any], alignment: Alignment, v: int) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.errors import (
     BayesNetError,
     StructureError,
@@ -20,12 +20,13 @@ from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import graph_of
+from bnlearn_params.inference.evidence import findings_of
 from bnlearn_params.inference.intervals import parameter_draws
 from bnlearn_params.inference.queries import query
 from bnlearn_params.markup import cases
 from bnlearn_params.model.assembly import Assembly, assembly_of
-from bnlearn_params.model.draws import PosteriorDraws, Sample, sample_of
-from bnlearn_params.model.fitted import FittedNetwork, fit_of
+from bnlearn_params.model.draws import PosteriorDraws, Sample, mean_network, sample_of
+from bnlearn_params.model.fitted import FittedNetwork, fit_of, fitted_graph
 from bnlearn_params.nodes.table.dirichlet import Dirichlet, beta_interval
 from bnlearn_params.plot.style import AS_TYPED, BLUE, COLOURS, GREY, axes, legend
 
@@ -35,7 +36,7 @@ _MANY_ROWS = 24
 
 
 def _source(model: Any) -> tuple[Graph, Assembly]:
-    graph = graph_of(model) if isinstance(model, PosteriorDraws) else fit_of(model).joint.graph
+    graph = fitted_graph(model)
     return graph, assembly_of(graph)
 
 
@@ -70,49 +71,50 @@ def _label_rows(ax: Any, labels: list[str], title: str, level: float) -> None:
 def intervals(
     model: FittedNetwork | PosteriorDraws, node: Label, *, level: float = 0.95, ax: Any = None
 ) -> Any:
-    """Plot each of a node's parameters with its posterior interval. Rows with no data are
-    hollow."""
+    """Plot a node's parameters with their posterior intervals. Rows with no data are hollow."""
     graph, assembly = _source(model)
     v = graph.position(node)
     if assembly.part(v).stop - assembly.part(v).start > _MOST_CELLS:
         raise TooLargeError(f"The table of {shown(node)} has over {_MOST_CELLS:,} cells to plot.")
-    if assembly.owner[v]:
-        return _coefficients(
-            assembly.models[assembly.owner[v]].labels(v),
-            _summary(model, v, level),
-            title_of(graph, v),
-            level,
-            ax,
-        )
+    summary, title = _summary(model, v, level), title_of(graph, v)
+    if not assembly.is_table(v):
+        index = assembly.models[assembly.owner[v]].labels(v)
+        return _coefficients(index, summary, title, level, ax)
     width = graph.cards[v]
-    mean, lower, upper = (x.reshape(-1, width) for x in _summary(model, v, level))
-    rows, totals = np.arange(len(mean)), np.ones(len(mean))
-    labels = [", ".join(map(str, graph.configuration(v, j))) for j in rows.tolist()]
-    if isinstance(model, FittedNetwork):
-        totals = model.counts[node].reshape(-1, width).sum(1)
-        labels = [
-            f"{name}  (n = {cases(n)})".strip() for name, n in zip(labels, totals, strict=True)
-        ]
-    is_long = len(rows) > _MANY_ROWS
-    height = max(0.13, 0.05 * width) if is_long else 0.12 + 0.08 * width
-    ax, handles = axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + len(rows) * height)), []
-    for x in range(width):
-        y, colour = rows + 0.75 * ((x + 0.5) / width - 0.5), COLOURS[x % len(COLOURS)]
-        style = {
-            "marker": _MARKERS[x % len(_MARKERS)],
-            "ms": 3 if is_long else 4.5,
-            "ls": "",
-            "color": colour,
-        }
-        ax.hlines(y, lower[:, x], upper[:, x], color=colour, lw=1 if is_long else 1.3)
-        handles += ax.plot(mean[totals > 0, x], y[totals > 0], clip_on=False, **style)
-        ax.plot(mean[totals == 0, x], y[totals == 0], mfc="white", **style)
-    _label_rows(ax, labels, title_of(graph, v), level)
+    labels, has_cases = _table_rows(model, graph, v)
+    height = max(0.13, 0.05 * width) if len(labels) > _MANY_ROWS else 0.12 + 0.08 * width
+    ax = axes(ax, (5 + 0.07 * max(map(len, labels)), 1.5 + len(labels) * height))
+    handles = _state_marks(ax, [x.reshape(-1, width) for x in summary], has_cases)
+    _label_rows(ax, labels, title, level)
     ax.set_xlim(-0.01, 1.01)
-    legend(
-        ax, handles, list(map(str, graph.states(v).labels)), loc="upper left", bbox_to_anchor=(1, 1)
-    )
+    states = list(map(str, graph.states(v).labels))
+    legend(ax, handles, states, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
+
+
+def _table_rows(model: Any, graph: Graph, v: int) -> tuple[list[str], Flags]:
+    """Return the label of each row of a table, and whether the row has cases."""
+    count = math.prod(graph.shape(graph.parents[v]))
+    labels = [", ".join(map(str, graph.configuration(v, j))) for j in range(count)]
+    if isinstance(model, PosteriorDraws):
+        return labels, np.ones(count, np.bool_)
+    totals = model.counts[graph.nodes[v]].reshape(count, -1).sum(1)
+    pairs = zip(labels, totals, strict=True)
+    return [f"{name}  (n = {cases(n)})".strip() for name, n in pairs], totals > 0
+
+
+def _state_marks(ax: Any, summary: list[Floats], has_cases: Flags) -> list[Any]:
+    """Draw means and intervals with the axes (row, state), and return a handle for each state."""
+    mean, lower, upper = summary
+    (count, width), handles = mean.shape, []
+    size, thickness = (3.0, 1.0) if count > _MANY_ROWS else (4.5, 1.3)
+    for x in range(width):
+        y, colour = np.arange(count) + 0.75 * ((x + 0.5) / width - 0.5), COLOURS[x % len(COLOURS)]
+        style = {"marker": _MARKERS[x % len(_MARKERS)], "ms": size, "ls": "", "color": colour}
+        ax.hlines(y, lower[:, x], upper[:, x], color=colour, lw=thickness)
+        handles += ax.plot(mean[has_cases, x], y[has_cases], clip_on=False, **style)
+        ax.plot(mean[~has_cases, x], y[~has_cases], mfc="white", **style)
+    return handles
 
 
 def _coefficients(index: pd.Index, summary: list[Floats], title: str, level: float, ax: Any) -> Any:
@@ -138,11 +140,8 @@ def _curve(
 ) -> tuple[list[Any], list[str]]:
     """Draw a density with its interval shaded, and return what the legend needs."""
     handles = ax.plot(grid, heights, color=BLUE, lw=2)
-    handles.append(
-        ax.fill_between(
-            grid, heights, where=(grid >= ends[0]) & (grid <= ends[1]), color=BLUE, alpha=0.2, lw=0
-        )
-    )
+    inside = (grid >= ends[0]) & (grid <= ends[1])
+    handles.append(ax.fill_between(grid, heights, where=inside, color=BLUE, alpha=0.2, lw=0))
     ax.set(ylabel="Density", xlim=(grid[0], grid[-1]), ylim=(0, 1.35 * heights[5:-5].max()))
     return handles, [name, f"{level * 100:g}% interval"]
 
@@ -150,7 +149,7 @@ def _curve(
 def _number_density(
     model: Any, node: Label, given: Mapping[Any, Any], level: float, ax: Any
 ) -> tuple[list[Any], list[str]]:
-    answer = query(model.mean if isinstance(model, PosteriorDraws) else model, node, given)
+    answer = query(mean_network(model), node, given)
     tail = tail_probability(level)
     grid = np.linspace(answer.icdf(1e-4), answer.icdf(1 - 1e-4), 600)
     ax.set_xlabel(f"{node}{_conditions(given)}", **AS_TYPED)
@@ -166,14 +165,8 @@ def _drawn_density(
     values = np.array([assembly.table(theta, v)[cell] for theta in parameter_draws(model, 0, 4000)])
     heights, edges = np.histogram(values, 40, density=True)
     grid = np.linspace(edges[0], edges[-1], 800, endpoint=False)
-    return _curve(
-        ax,
-        grid,
-        heights.repeat(20),
-        np.quantile(values, [tail, 1 - tail]),
-        "Posterior, from draws",
-        level,
-    )
+    ends = np.quantile(values, [tail, 1 - tail])
+    return _curve(ax, grid, heights.repeat(20), ends, "Posterior, from draws", level)
 
 
 def _beta_density(
@@ -187,14 +180,8 @@ def _beta_density(
     ends, shaded = (np.array(beta_interval(after[0], after[1], p)) for p in (0.9999, level))
     span = max(ends[1] - ends[0], 1e-9)
     grid = np.linspace(max(ends[0] - span, 0), min(ends[1] + span, 1), 1002)[1:-1]
-    handles, labels = _curve(
-        ax,
-        grid,
-        beta.pdf(grid, *after),
-        shaded,
-        "Posterior: Beta({:.4g}, {:.4g})".format(*after),
-        level,
-    )
+    name = "Posterior: Beta({:.4g}, {:.4g})".format(*after)
+    handles, labels = _curve(ax, grid, beta.pdf(grid, *after), shaded, name, level)
     if min(before) > 0:
         handles += ax.plot(grid, beta.pdf(grid, *before), color=GREY, ls="--")
         labels.append("Prior: Beta({:.3g}, {:.3g})".format(*before))
@@ -226,15 +213,14 @@ def density(
 
     For a continuous node, `state` is None. Its own density is drawn, and `given` is any evidence.
     """
-    graph, given, ax = graph_of(model), given or {}, axes(ax, (5.5, 3.4))
+    graph, given, ax = graph_of(model), dict(findings_of(given)), axes(ax, (5.5, 3.4))
     if (v := graph.position(node)) in graph.continuous:
         entries = _number_density(model, node, given, level, ax)
     else:
-        _source(model)
+        fitted_graph(model)
         row, x = _row_of(model, node, given), graph.code(v, state)
-        if isinstance(model, FittedNetwork) and isinstance(
-            posterior := model.posterior(node), Dirichlet
-        ):
+        posterior = model.posterior(node) if isinstance(model, FittedNetwork) else None
+        if isinstance(model, FittedNetwork) and isinstance(posterior, Dirichlet):
             entries = _beta_density(posterior.alpha[row], model.counts[node][row], x, level, ax)
         else:
             entries = _drawn_density(model, v, (*row, x), level, ax)
@@ -267,11 +253,8 @@ def trace(model: FittedNetwork | PosteriorDraws, *, ax: Any = None) -> Any:
 def _chains(sample: Sample, ax: Any) -> Any:
     graph, thetas, _ = sample
     worst = int((thetas.mean(1).var(0) / (thetas.var((0, 1)) + 1e-24)).argmax())
-    v = next(
-        v
-        for v in range(len(graph.nodes))
-        if worst in range(*assembly_of(graph).part(v).indices(thetas.shape[2]))
-    )
+    parts = map(assembly_of(graph).part, range(len(graph.nodes)))
+    v = next(v for v, part in enumerate(parts) if part.start <= worst < part.stop)
     ax.set_prop_cycle(color=COLOURS)
     ax.plot(thetas[..., worst].T, lw=0.6)
     ax.set_xlabel("Draw")

@@ -16,7 +16,7 @@ from bnlearn_params.graph.time import First, source_of
 from bnlearn_params.inference.evidence import EvidenceLike
 from bnlearn_params.inference.queries import marginals
 from bnlearn_params.inference.unrolling import unroll
-from bnlearn_params.model.draws import PosteriorDraws
+from bnlearn_params.model.draws import PosteriorDraws, mean_network
 from bnlearn_params.model.network import Network
 from bnlearn_params.plot.placement import Placement, place
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, ORANGE, PALE_BLUE, PALE_ORANGE
@@ -175,7 +175,7 @@ def network(
 
     Over time it shows the second step, with dashed edges from the first.
     """
-    diagram = _Diagram(network.mean if isinstance(network, PosteriorDraws) else network, evidence)
+    diagram = _Diagram(mean_network(network), evidence)
     left, right, bottom, top = diagram.bounds()
     extent = np.array([right - left, bottom - top])
     if ax is None:

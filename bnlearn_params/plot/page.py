@@ -30,6 +30,12 @@ _MOST_DRAWN_NODES = 250
 _MOST_TABLE_ROWS = 200
 _MOST_OPEN_ROWS = 4
 _LISTED_ROWS = 8
+_METHODS = {
+    "mle": "Maximum likelihood",
+    "map": "Posterior mode",
+    "bayes": "Bayes",
+    "discriminative": "Discriminative",
+}
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -73,7 +79,7 @@ details:target { background: #f2f8fc }
 <h1>Fitted Bayesian network</h1>"""
 
 
-def _svg(draw: Callable[..., Any], *arguments: Any) -> str:
+def _svg(draw: Callable[..., Any], *arguments: Any, **options: Any) -> str:
     pyplot, out = require("matplotlib.pyplot", "plot"), io.StringIO()
     with (
         pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": draw.__name__}),
@@ -81,7 +87,7 @@ def _svg(draw: Callable[..., Any], *arguments: Any) -> str:
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser picks the fonts
         warnings.simplefilter("ignore", ApproximationWarning)
-        figure = draw(*arguments).figure
+        figure = draw(*arguments, **options).figure
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
@@ -100,41 +106,32 @@ def _link(graph: Graph, v: int) -> str:
 def _graph(model: FittedNetwork) -> str:
     with suppress(TooLargeError):
         if len(model.nodes) <= _MOST_DRAWN_NODES:
-            return (
-                '<input type="checkbox" id="zoom"> <label for="zoom">Full '
-                f"size</label>{_svg(network, model)}"
-            )
+            zoom = '<input type="checkbox" id="zoom"> <label for="zoom">Full size</label>'
+            return zoom + _svg(network, model)
     return "<p>This network is too large to draw with its marginals.</p>"
 
 
 def _facts(model: FittedNetwork) -> str:
     fit, prior = fit_of(model), model.prior
-    method = {"mle": "Maximum likelihood", "map": "Posterior mode", "bayes": "Bayes"}.get(
-        model.method, "Discriminative"
+    files = ", ".join(Path(source).name for source in fit.course.sources)
+    method = _METHODS[model.method] + ("" if prior is None else f", with the prior {shown(prior)}")
+    reported = (
+        line.split(": ", 1)
+        for line in str(model.report).splitlines()
+        if ": " in line and not line.startswith(("Note", "Objective", "Restarts"))
     )
     facts = [
-        (
-            "Data",
-            ", ".join(Path(source).name for source in fit.course.sources) or "a table in memory",
-        ),
-        ("Method", method + ("" if prior is None else f", with the prior {shown(prior)}")),
-        *(
-            line.split(": ", 1)
-            for line in str(model.report).splitlines()
-            if ": " in line and not line.startswith(("Note", "Objective", "Restarts"))
-        ),
+        ("Data", files or "a table in memory"),
+        ("Method", method),
+        *reported,
         ("Version", f"bnlearn-params {__version__}"),
     ]
-    notes = [
-        *fit.course.warnings,
-        *fit.course.notes,
-        *[fit.narrowness] * (fit.has_posterior and bool(fit.narrowness)),
-    ]
-    warned = (
-        "".join(f'<p class="note">{markup.text(note)}</p>' for note in notes)
-        or "<p>The fit gave no warnings.</p>"
-    )
-    return markup.table("", [], [markup.row(map(markup.text, fact)) for fact in facts]) + warned
+    notes = [*fit.course.warnings, *fit.course.notes]
+    if fit.has_posterior and fit.narrowness:
+        notes.append(fit.narrowness)
+    warned = "".join(f'<p class="note">{markup.text(note)}</p>' for note in notes)
+    table = markup.table("", [], [markup.row(map(markup.text, fact)) for fact in facts])
+    return table + (warned or "<p>The fit gave no warnings.</p>")
 
 
 def _least_support(fit: Fit) -> str:
@@ -149,28 +146,25 @@ def _least_support(fit: Fit) -> str:
         markup.row([_link(graph, v), markup.cases(n), markup.text(graph.conditions(v, row))])
         for n, v, row in rows[:_LISTED_ROWS]
     ]
-    return (
-        _wide(markup.table("Rows with least support", ["node", "cases", "given"], cells))
-        if cells
-        else ""
-    )
+    if not cells:
+        return ""
+    return _wide(markup.table("Rows with least support", ["node", "cases", "given"], cells))
 
 
-def _held_out(model: FittedNetwork, data: Any, target: Label | None) -> str:
+def _held_out(model: FittedNetwork, data: Any, target: Label | None, **reading: Any) -> str:
     data = list(data) if isinstance(data, Iterator) else data
-    scores = pd.concat(
-        [evaluate(model, data), *([] if target is None else [evaluate(model, data, target)])]
-    )
-    title = "Scores" + ("" if target is None else f", with the target {target}")
-    parts = [markup.frame_table(title, scores.rename_axis("metric").to_frame())]
-    parts += [] if target is None else [_svg(calibration, model, data, target)]
-    checks = check_tables(model, data)[:_LISTED_ROWS].drop(columns="deviance")
-    worst = markup.frame_table(
-        "The rows that fit worst", checks.assign(cases=checks["cases"].map(markup.cases))
-    )
-    return f'<div class="beside">{"".join(map(_wide, parts))}</div>' + _wide(worst) * (
-        len(checks) > 0
-    )
+    scores, title, curves = [evaluate(model, data, **reading)], "Scores", []
+    if target is not None:
+        scores.append(evaluate(model, data, target, **reading))
+        title += f", with the target {target}"
+        curves.append(_svg(calibration, model, data, target, **reading))
+    table = markup.frame_table(title, pd.concat(scores).rename_axis("metric").to_frame())
+    beside = f'<div class="beside">{"".join(map(_wide, [table, *curves]))}</div>'
+    checks = check_tables(model, data, **reading)[:_LISTED_ROWS].drop(columns="deviance")
+    if checks.empty:
+        return beside
+    checks = checks.assign(cases=checks["cases"].map(markup.cases))
+    return beside + _wide(markup.frame_table("The rows that fit worst", checks))
 
 
 def _gaps(model: FittedNetwork) -> str:
@@ -197,87 +191,81 @@ def _parameters(model: FittedNetwork, v: int, cases: Floats | None) -> str:
     fit = fit_of(model)
     graph, assembly, is_fixed = fit.joint.graph, fit.joint.assembly, v in fit.recipe.fixed
     posterior = fit.posterior(v) if fit.has_posterior and not is_fixed else None
-    if assembly.owner[v]:
+    if not assembly.is_table(v):
         frame = model.cpd(graph.nodes[v]).to_frame() if posterior is None else posterior.to_frame()
         return markup.frame_table("", frame, _MOST_TABLE_ROWS)
     ends: Any = posterior and tuple(
         x["table"] if isinstance(x, dict) else x for x in posterior.interval()
     )
     counts = None if is_fixed else assembly.tables.counts(fit.tally.statistics[0], v)
+    table = assembly.table(fit.joint.theta, v)
     return markup.family_table(
-        graph,
-        v,
-        "",
-        assembly.table(fit.joint.theta, v),
-        counts,
-        ends,
-        thin_first=True,
-        most_rows=_MOST_TABLE_ROWS,
+        graph, v, "", table, counts, ends, thin_first=True, most_rows=_MOST_TABLE_ROWS
     )
+
+
+def _node_facts(fit: Fit, v: int, cases: Floats | None) -> Iterator[str]:
+    graph = fit.joint.graph
+    if parents := graph.parents[v]:
+        links = (_link(graph, graph.sources[u]) + "(t-1)" * (u >= graph.width) for u in parents)
+        yield f"given {', '.join(links)}"
+    if not fit.joint.assembly.is_table(v):
+        yield markup.text(graph.kinds[v])
+    if v in fit.recipe.fixed:
+        yield "fixed"
+    elif cases is not None and len(cases) > 1:
+        yield f"{len(cases):,} rows, the least with {markup.cases(cases.min())} cases"
 
 
 def _nodes(model: FittedNetwork) -> Iterator[str]:
     fit = fit_of(model)
     graph, cases = fit.joint.graph, supports(fit.joint.graph, fit.tally)
     shown_nodes = graph.with_first_steps(range(graph.width))
-    yield (
-        "<p>Rows with the least data come first. "
-        + "Each number has its 95% posterior interval." * fit.has_posterior
-        + "</p>"
-    )
+    intervals = "Each number has its 95% posterior interval." * fit.has_posterior
+    yield f"<p>Rows with the least data come first. {intervals}</p>"
     yield f"<nav>{' '.join(_link(graph, v) for v in shown_nodes)}</nav>"
     for v in shown_nodes:
         own = cases.get(v)
-        parents = ", ".join(
-            _link(graph, graph.sources[u]) + "(t-1)" * (u >= graph.width) for u in graph.parents[v]
-        )
-        facts = [f"given {parents}"] * bool(parents) + [markup.text(graph.kinds[v])] * bool(
-            fit.joint.assembly.owner[v]
-        )
-        facts += (
-            ["fixed"]
-            if v in fit.recipe.fixed
-            else []
-            if own is None
-            else [f"{len(own):,} rows, the least with {markup.cases(own.min())} cases"]
-            * (len(own) > 1)
-        )
         opening = " open" * (own is None or len(own) <= _MOST_OPEN_ROWS)
-        heading = f"<h3>{markup.text(graph.nodes[v])}</h3> <small>{'; '.join(facts)}</small>"
-        yield (
-            f'<details id="node-{v}"{opening}><summary>'
-            f"{heading}</summary>{_wide(_parameters(model, v, own))}</details>"
+        facts = "; ".join(_node_facts(fit, v, own))
+        heading = (
+            f"<summary><h3>{markup.text(graph.nodes[v])}</h3> <small>{facts}</small></summary>"
         )
+        body = _wide(_parameters(model, v, own))
+        yield f'<details id="node-{v}"{opening}>{heading}{body}</details>'
 
 
 def write_report(
-    model: FittedNetwork, path: PathLike, *, data: Any = None, target: Label | None = None
+    model: FittedNetwork,
+    path: PathLike,
+    *,
+    data: Any = None,
+    target: Label | None = None,
+    weights: Any = None,
+    unknown: str = "error",
 ) -> None:
     """Write one HTML page about a fitted model, which needs no network connection.
 
     Held-out `data` adds its scores and the rows that fit it worst, and a `target` its calibration.
+    `weights` and `unknown` are those of `evaluate`.
     """
-    fit = fit_of(model)
-    if target is not None and data is None:
+    fit, sections = fit_of(model), {}
+    if data is not None:
+        sections["Held-out data"] = _held_out(model, data, target, weights=weights, unknown=unknown)
+    elif target is not None or weights is not None:
         raise BayesNetError(
-            f"A target needs held-out data to be scored on: give {advice('data', '--test')}."
+            f"A target or weights need held-out data: give {advice('data', '--test')}."
         )
-    sections = {} if data is None else {"Held-out data": _held_out(model, data, target)}
     sections |= {"The fit": _gaps(model), "Nodes": "\n".join(_nodes(model))}
     links = " ".join(f'<a href="#part-{k}">{title}</a>' for k, title in enumerate(sections))
-    summary = (
-        f'<div class="beside"><div>{_facts(model)}{_least_support(fit)}</div><div '
-        f'id="graph">{_graph(model)}</div></div>'
-    )
+    size = markup.text(summary_of(model).partition(";")[0].partition(": ")[2])
+    facts = f"<div>{_facts(model)}{_least_support(fit)}</div>"
     parts = [
         _HEAD,
-        f"<nav>{markup.text(summary_of(model).partition(';')[0].partition(': ')[2])}. &nbsp; "
-        f"{links}</nav>",
-        summary,
+        f"<nav>{size}. &nbsp; {links}</nav>",
+        f'<div class="beside">{facts}<div id="graph">{_graph(model)}</div></div>',
     ]
-    parts += [
-        f'<h2 id="part-{k}">{title}</h2>\n{body}'
-        for k, (title, body) in enumerate(sections.items())
-    ]
+    for k, (title, body) in enumerate(sections.items()):
+        parts.append(f'<h2 id="part-{k}">{title}</h2>\n{body}')
     with replacing(Path(path)) as stream:
         stream.write("\n".join([*parts, "</body></html>\n"]).encode(errors="backslashreplace"))

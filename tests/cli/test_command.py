@@ -65,6 +65,14 @@ def test_convert_and_validate(run, alarm):
     rows = json.loads(run("validate asia gaps.csv --prior k2 --prior bdeu:1 --target dysp --json"))
     assert [row["prior"] for row in rows[::2]] == ["Symmetric(alpha=1.0)", "BDeu(ess=1.0)"]
     assert "estimate" in run("validate asia cases.csv --resamples 3")
+    assert "brier" in run("validate asia cases.csv --resamples 3 --target dysp --metric brier")
+
+
+def test_effects_take_a_seed_and_a_short_list_says_so(run):
+    run("fit asia cases.csv -o a.json")
+    first, again, other = (run(f"effect a.json dysp smoke --seed {k} --json") for k in (1, 1, 2))
+    assert first == again != other
+    assert "The other 25" in run("explain alarm BP HR=LOW")
 
 
 @pytest.mark.parametrize("output", ["o.csv", "o.tsv.gz", "o.parquet"])

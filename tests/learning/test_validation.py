@@ -54,3 +54,12 @@ def test_the_bootstrap_blends_training_and_held_out_scores(asia, cases):
 def test_mle_is_shown_to_fail_on_cases_it_has_not_seen(alarm):
     scores = bp.cross_validate(alarm, bp.sample(alarm, 100, seed=0)).set_index("method")["held_out"]
     assert -np.inf == scores["mle"] < scores["map"] < scores["bayes"]
+
+
+def test_the_bootstrap_takes_the_metrics_that_are_means(asia, cases):
+    options = {"target": "dysp", "resamples": 3}
+    [got] = bp.bootstrap_632(asia, cases, K2, metrics=["brier"], **options).to_dict("records")
+    p = bp.predict_proba(bp.fit(asia, cases, prior=K2), cases, "dysp")["yes"]
+    assert got["training"] == pytest.approx(2 * ((p - (cases["dysp"] == "yes")) ** 2).mean())
+    with pytest.raises(bp.BayesNetError, match="'auc' cannot"):
+        bp.bootstrap_632(asia, cases, K2, metrics=["brier", "auc"], **options)

@@ -124,3 +124,34 @@ def test_the_calibration_plot_of_a_true_model_follows_the_diagonal(asia):
     curves = [line.get_xydata() for line in axes.lines if len(line.get_xydata()) > 2]
     assert curves
     assert max(np.median(np.abs(curve[:, 0] - curve[:, 1])) for curve in curves) < 0.03
+
+
+def test_judging_takes_unknown_labels_and_weights_alike(asia, cases, tmp_path):
+    model, odd = bp.fit(asia, cases), cases.astype(object).assign(w=2)
+    odd.loc[:40, "smoke"] = "sometimes"
+    gaps, options = odd.mask(odd == "sometimes"), {"weights": "w", "unknown": "gap"}
+
+    def page(data, **options):
+        bp.write_report(model, tmp_path / "a.html", data=data, target="dysp", **options)
+        return (tmp_path / "a.html").read_text()
+
+    with pytest.warns(bp.BayesNetWarning, match="sometimes"):
+        got = page(odd, **options)
+    assert got == page(gaps, weights="w") != page(gaps)
+    with pytest.raises(bp.DataError, match="sometimes"):
+        page(odd)
+
+
+def test_a_density_takes_a_row_of_a_frame(asia, cases):
+    ax = bp.plot.density(bp.fit(asia, cases), "dysp", "yes", cases.loc[0, ["bronc", "either"]])
+    assert f"bronc = {cases.loc[0, 'bronc']}" in ax.get_xlabel()
+
+
+def test_a_discriminative_page_names_its_data_and_warnings(asia, cases, tmp_path):
+    cases.to_csv(tmp_path / "clinic.csv", index=False)
+    with pytest.warns(bp.ConvergenceWarning):
+        model = bp.fit_discriminative(asia, tmp_path / "clinic.csv", "dysp", max_iter=1)
+    bp.write_report(model, tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert "clinic.csv" in page
+    assert "before it had converged" in page

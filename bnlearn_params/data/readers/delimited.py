@@ -135,8 +135,7 @@ def _find_header(head: str, file: DataFile, request: Request) -> _Opening:
 
 
 def _fitted_names(opening: _Opening, is_quoted: bool) -> list[Any]:
-    """Allow for a separator that ends every row, for R's row names, and for a # that marks a
-    comment."""
+    """Allow for a separator after every row, for R's row names, and for a comment's #."""
     names, rows = opening.names, opening.rows
     widths = {len(cells) - len(names) for cells in rows}
     if widths == {-1} and names[0] == "#":

@@ -156,9 +156,8 @@ def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[An
         return "skip"
 
     names, wanted = list(map(str, range(len(text.names)))), list(map(str, read))
-    has_quotes = text.dialect.quotes and b'"' in cast(
-        bytes, piece.obj
-    )  # Arrow is quicker with none
+    # Arrow is quicker when it knows that there are no quotes.
+    has_quotes = text.dialect.quotes and b'"' in cast(bytes, piece.obj)
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(piece),

@@ -4,13 +4,12 @@ A step is a quadratic form over (the lagged reals before it, its own reals, 1), 
 real is a dummy with unit variance. A message is such a form over (the lagged reals, 1).
 """
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from bnlearn_params.arrays import Flags, Floats, Ints, flat_index
+from bnlearn_params.arrays import HALF_LOG_TAU, Flags, Floats, Ints, flat_index
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import Density, Values
 from bnlearn_params.engines.moments import Moments
@@ -19,7 +18,6 @@ from bnlearn_params.engines.time.stages import TwoSlices
 from bnlearn_params.jit import KernelFamily
 
 KALMAN = KernelFamily("kalman", 0.7)
-_HALF_LOG_TAU = math.log(math.tau) / 2
 
 
 def linear_chains(slices: TwoSlices, rows: Rows, blind: Collection[int] = ()) -> list[int]:
@@ -58,10 +56,9 @@ def _eliminate_along(forms: Floats, is_fresh: Flags, work: Floats, messages: Flo
             for j in range(size):
                 work[i, j] = forms[t, i, j]
         for i in range(kept):
+            row = i if i < kept - 1 else size - 1
             for j in range(kept):
-                work[i if i < kept - 1 else size - 1, j if j < kept - 1 else size - 1] += given[
-                    i, j
-                ]
+                work[row, j if j < kept - 1 else size - 1] += given[i, j]
         for k in range(size - kept):
             for i in range(k + 1, size):
                 share = work[i, k] / work[k, k]
@@ -81,9 +78,8 @@ def _marginal(forms: Floats, kept: Sequence[int]) -> Floats:
     """Integrate out all dimensions but some, which end with the constant."""
     rest = [k for k in range(forms.shape[1]) if k not in kept]
     cross = forms[:, rest][:, :, kept]
-    result: Floats = forms[_block(kept)] - cross.swapaxes(1, 2) @ np.linalg.solve(
-        forms[_block(rest)], cross
-    )
+    solved = np.linalg.solve(forms[_block(rest)], cross)
+    result: Floats = forms[_block(kept)] - cross.swapaxes(1, 2) @ solved
     result[:, -1, -1] = 0
     return result
 
@@ -100,8 +96,7 @@ def _log_integral(forms: Floats) -> Floats:
 
 
 class Kalman:
-    """`nodes` has the lagged ones first. `points` has the axes (step, real of a form), with NaN
-    gaps."""
+    """`nodes` starts with the lagged ones. `points` has the axes (step, real), and NaN gaps."""
 
     def __init__(self, slices: TwoSlices, rows: Rows, nodes: list[int]) -> None:
         self.slices = slices
@@ -127,26 +122,18 @@ class Kalman:
         """Yield each density's number, with the steps that use it and their configurations."""
         slices, rows = self.slices, self.rows
         earlier = {x: u for u, x in slices.inputs.items()}
-        for number, d in (
-            (k, d) for k, d in enumerate(slices.graph.densities) if d.variable in self.column
-        ):
+        for number, d in enumerate(slices.graph.densities):
+            if d.variable not in self.column:
+                continue
             v = self.nodes[self.column[d.variable] - self.lagged]
-            used = (
-                is_first == (d.variable != v)
-                if v in slices.firsts
-                else np.ones(len(is_first), np.bool_)
-            )
+            used = (is_first == (d.variable != v)) | (v not in slices.firsts)
             steps = (used & ~(rows.interventions.get(v, np.False_) & is_data)).nonzero()[0]
             codes = (
                 rows.columns[earlier[u]][steps - 1] if u in earlier else rows.columns[u][steps]
                 for u in d.discrete
             )
-            yield (
-                number,
-                d,
-                steps,
-                flat_index(codes, slices.graph.cards[list(d.discrete)].tolist(), len(steps)),
-            )
+            shape = slices.graph.cards[list(d.discrete)].tolist()
+            yield number, d, steps, flat_index(codes, shape, len(steps))
 
     def _forms(
         self, values: Values, points: Floats, noise: Floats | float = 0.0, is_data: bool = True
@@ -154,14 +141,14 @@ class Kalman:
         """Return each step's form, and the logarithm of its constant factor."""
         residuals = np.zeros((len(points), len(self.nodes), self.size + 1))
         is_gap = np.isnan(points)
-        logs = is_gap[:, self.lagged :].sum(1) * _HALF_LOG_TAU
+        logs = is_gap[:, self.lagged :].sum(1) * HALF_LOG_TAU
         for number, d, steps, at in self._uses(self.is_first & is_data, is_data):
             (intercept, slopes, sd) = values.forms[number]
             columns = [self.column[x] for x in d.reals]
             row = np.column_stack([-slopes, np.ones(len(sd))])
             row = np.column_stack([row, row @ self.origins[columns] - intercept]) / sd[:, None]
             residuals[steps[:, None], columns[-1] - self.lagged, [*columns, self.size]] = row[at]
-            logs[steps] -= np.log(sd)[at] + _HALF_LOG_TAU
+            logs[steps] -= np.log(sd)[at] + HALF_LOG_TAU
         residuals[..., -1] += (
             np.einsum("tfv,tv->tf", residuals[..., :-1], np.where(is_gap, 0, points)) + noise
         )
@@ -175,24 +162,16 @@ class Kalman:
         """Return the message that each step gets from the earlier steps, or from the later ones."""
         middle = range(2 * self.lagged, self.size)
         messages = np.zeros((len(forms) + 1, self.lagged + 1, self.lagged + 1))
-        order = (
-            [*self.before[:-1], *middle, *self.after]
-            if is_forward
-            else [*self.after[:-1], *middle, *self.before]
-        )
-        way, is_fresh = (
-            (slice(None), self.is_first)
-            if is_forward
-            else (slice(None, None, -1), self.is_last[::-1].copy())
-        )
+        if is_forward:
+            order, way = [*self.before[:-1], *middle, *self.after], slice(None)
+            is_fresh = self.is_first
+        else:
+            order, way = [*self.after[:-1], *middle, *self.before], slice(None, None, -1)
+            is_fresh = self.is_last[::-1].copy()
         messages[0, :-1, :-1] = np.eye(self.lagged) * is_forward
         KALMAN.pays(forms.size * 2e-6)
-        _eliminate_along(
-            np.ascontiguousarray(forms[way][_block(order)]),
-            is_fresh,
-            np.empty(forms.shape[1:]),
-            messages,
-        )
+        ordered = np.ascontiguousarray(forms[way][_block(order)])
+        _eliminate_along(ordered, is_fresh, np.empty(forms.shape[1:]), messages)
         return np.where(is_fresh[:, None, None], messages[0], messages[:-1])[way]
 
     def _with(
@@ -210,15 +189,12 @@ class Kalman:
         return logs + _log_integral(self._with(forms, earlier)) - _log_integral(earlier)
 
     def smoothed(self, values: Values, noise: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """Return each step's mean and covariance. With standard normal `noise`, the mean is a
-        draw."""
+        """Return each step's mean and covariance. Standard normal `noise` makes it a draw."""
         forms, is_gap = self._forms(values, self.points, noise)[0], np.isnan(self.points)
-        mean, covariance = _normal(
-            self._with(forms, self._received(forms, True), self._received(forms, False))
-        )
-        return np.where(is_gap, mean, self.points) + self.origins, covariance * is_gap[
-            :, None
-        ] * is_gap[:, :, None]
+        earlier, later = self._received(forms, True), self._received(forms, False)
+        mean, covariance = _normal(self._with(forms, earlier, later))
+        covariance *= is_gap[:, None] & is_gap[:, :, None]
+        return np.where(is_gap, mean, self.points) + self.origins, covariance
 
     def expectation(
         self, values: Values, weights: Floats, noise: Floats | None = None
@@ -235,7 +211,7 @@ class Kalman:
             is_whole = ~np.isnan(self.points[steps][:, columns]).any(axis=1)
             errors = (points[:, -1] - intercept[at] - (slopes[at] * points[:, :-1]).sum(1)) / sd[at]
             total += float(
-                (weights[steps] * is_whole * (errors**2 / 2 + np.log(sd)[at] + _HALF_LOG_TAU)).sum()
+                (weights[steps] * is_whole * (errors**2 / 2 + np.log(sd)[at] + HALF_LOG_TAU)).sum()
             )
             own = weights[steps] * ~is_whole
             spread = covariance[steps][_block(columns)] * (own * (noise is None))[:, None, None]
@@ -243,8 +219,7 @@ class Kalman:
         return Expectation(np.zeros(graph.size), summaries, total)
 
     def predicted(self, values: Values, v: int, ahead: int | None) -> Mixtures:
-        """Return node v's distribution at, or `ahead` of, each step, without its own value
-        there."""
+        """Return node v's distribution at, or `ahead` of, each step, blind to its value there."""
         k, forms = self.column[v], self._forms(values, self.points)[0]
         earlier, blind = self._received(forms, True), self.points.copy()
         blind[:, k] = np.nan
@@ -252,10 +227,10 @@ class Kalman:
         if ahead is None and k < 2 * self.lagged:
             blind = self.points.copy()
             blind[:, k - self.lagged] = np.nan
-            sent = _marginal(
-                self._with(self._forms(values, blind)[0], later=self._received(forms, False)),
-                self.before,
+            following = self._with(
+                self._forms(values, blind)[0], later=self._received(forms, False)
             )
+            sent = _marginal(following, self.before)
             own = self._with(own, later=np.roll(sent, -1, axis=0) * ~self.is_last[:, None, None])
         elif ahead is None:
             own = self._with(own, later=self._received(forms, False))
@@ -267,9 +242,5 @@ class Kalman:
             )
             future[:] = np.nan
         mean, covariance = _normal(own)
-        return Mixtures(
-            np.arange(len(own)),
-            np.ones(len(own)),
-            mean[:, k] + self.origins[k],
-            np.sqrt(covariance[:, k, k]),
-        )
+        means, sds = mean[:, k] + self.origins[k], np.sqrt(covariance[:, k, k])
+        return Mixtures(np.arange(len(own)), np.ones(len(own)), means, sds)

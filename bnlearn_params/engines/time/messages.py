@@ -193,8 +193,7 @@ def _pass_uncompiled(
 def _pick(
     logs: Floats, scores: Floats, count: int, stride: int, chance: float
 ) -> tuple[int, float]:
-    """Pick among scores[i] + logs[i · stride]: the best if chance < 0. Return it, and their max or
-    sum."""
+    """Pick among scores[i] + logs[i · stride], the best if chance < 0, with their max or sum."""
     best, top, total = 0, -math.inf, 0.0
     for i in range(count):
         if scores[i] + logs[i * stride] > top:

@@ -1,5 +1,4 @@
-"""The engine for sequences: a matrix for each link from one planned step, and messages along
-them."""
+"""The engine for sequences: one planned step gives each link a matrix, for passing messages."""
 
 import functools
 import operator
@@ -171,8 +170,7 @@ class SequenceSolver:
         return total
 
     def _best_logs(self, group: Group, values: Values) -> Floats:
-        """Return, for each cell of a group's matrices, log P of the best completion with those
-        ends."""
+        """Return, for each cell of a group's matrices, log P of its best completion."""
         solver, ends = group.solver, group.stage.ends(True)
         others = (solver.codes == GAP) & solver.task.factors
         others[:, ends] = False
@@ -232,8 +230,7 @@ class SequenceSolver:
         return Windows(starts, np.arange(len(starts)) - starts + 1, is_open=True)
 
     def log_likelihoods(self, values: Values) -> Floats:
-        """Return log P(step | the earlier ones); −inf from a sequence's first impossible step
-        on."""
+        """Return log P(step | the earlier ones), which is −inf from an impossible step on."""
         logs, messages = self._messages(values)
         if len(logs) < len(self.rows):
             windows, logs = self._prefixes(), np.empty(len(self.rows))

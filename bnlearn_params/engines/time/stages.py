@@ -104,8 +104,7 @@ class Stage:
         return Expectation(self.tied(result.counts), summaries, 0.0, result.approximate_rows)
 
     def rows(self, data: Rows, starts: Ints, known: int) -> Rows:
-        """Lay side by side the steps from each of `starts`. Those past the first `known` are
-        gaps."""
+        """Lay side by side the steps from each of `starts`, with gaps after `known` steps."""
         steps = np.minimum(starts + np.arange(self.length)[:, None], starts + known - 1)
         places = [
             (v, steps[x // self.width], x < known * self.width)

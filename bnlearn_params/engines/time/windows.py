@@ -54,8 +54,10 @@ class Windows(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Windows of one stage. Window `members[k]` is the solver's row `rows[k]`, a matrix of the
-    given `heights` and `widths`."""
+    """Windows of one stage.
+
+    Window `members[k]` is the solver's row `rows[k]`, whose matrix has `heights` and `widths`.
+    """
 
     stage: Stage
     solver: PieceSolver
@@ -105,9 +107,8 @@ def groups_of(
     """Yield solvers for all windows. With `merges`, equal windows share a row."""
     for members in grouped(_keys(data, windows)):
         w, known = members[0], int(windows.lengths[members[0]])
-        stage = slices.stage(
-            known + windows.extra, bool(cast(Flags, data.is_first)[windows.starts[w]])
-        )
+        is_first = bool(cast(Flags, data.is_first)[windows.starts[w]])
+        stage = slices.stage(known + windows.extra, is_first)
         rows = stage.rows(data, windows.starts[members], known)
         task = _task(stage, data, windows, w, left_out, settled)
         for x in task.targets:
@@ -116,26 +117,19 @@ def groups_of(
         if merges and not rows.likelihoods and all(np.isnan(x).all() for x in rows.reals.values()):
             numbers, firsts = number_rows(cast(Codes, rows.columns))
             rows = rows.take(firsts)
-        ends = stage.ends(not windows.is_open)
-        states = np.where(
-            rows.codes(np.array(ends, dtype=np.int64)) < 0, stage.graph.cards[ends, None], 1
-        )
-        size = max(
-            int(_BATCH_CELLS / (states.prod(axis=0, dtype=np.float64).mean() + len(stage.graph))), 1
-        )
-        for start, stop in spans(len(rows), size):
-            for span, solver in halving(
-                partial(PieceSolver, stage.graph, task=task, ends=ends),
-                rows.take(slice(start, stop)),
-                start,
-            ):
-                own = (numbers >= span.start) & (numbers < span.stop)
-                inputs = len(stage.ends(False))
-                yield Group(
-                    stage,
-                    solver,
-                    members[own],
-                    numbers[own] - span.start,
-                    states[:inputs, span].prod(0),
-                    states[inputs:, span].prod(0),
-                )
+        for span, solver, shape in _batches(stage, rows, task, stage.ends(not windows.is_open)):
+            own = (numbers >= span.start) & (numbers < span.stop)
+            yield Group(stage, solver, members[own], numbers[own] - span.start, *shape)
+
+
+def _batches(
+    stage: Stage, rows: Rows, task: Task, ends: list[int]
+) -> Iterator[tuple[slice, PieceSolver, tuple[Ints, Ints]]]:
+    """Yield runs of rows with their solver, and the heights and widths of their matrices."""
+    is_gap = rows.codes(np.array(ends, dtype=np.int64)) < 0
+    states, inputs = np.where(is_gap, stage.graph.cards[ends, None], 1), len(stage.ends(False))
+    cells = states.prod(axis=0, dtype=np.float64).mean() + len(stage.graph)
+    make = partial(PieceSolver, stage.graph, task=task, ends=ends)
+    for start, stop in spans(len(rows), max(int(_BATCH_CELLS / cells), 1)):
+        for span, solver in halving(make, rows.take(slice(start, stop)), start):
+            yield span, solver, (states[:inputs, span].prod(0), states[inputs:, span].prod(0))

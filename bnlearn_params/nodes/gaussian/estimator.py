@@ -205,8 +205,7 @@ class GaussianEstimator(Estimator):
         return Marginals(np.column_stack([centre, sd]).ravel(), std.ravel(), quantile)
 
     def predictive(self, statistics: GaussianStatistics, rows: Rows) -> tuple[Floats, Floats]:
-        """Return the scale and the degrees of freedom of Student's t, in rows that have all
-        parents."""
+        """Return Student's t's scale and degrees of freedom, in rows that have all parents."""
         updated, discrete = self._updated(statistics), self.graph.discrete_parents(self.v)
         at = flat_index(map(rows.column, discrete), self.graph.shape(discrete), len(rows))
         parents = np.array([rows.reals[u] for u in self.graph.continuous_parents(self.v)])

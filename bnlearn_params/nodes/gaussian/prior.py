@@ -71,8 +71,7 @@ def conjugate_of(prior: NormalGamma, configurations: int, parents: int) -> Conju
 
 
 def default_conjugate(available: GaussianStatistics) -> Conjugate:
-    """Return a weak prior around one regression for all configurations, in the columns' own
-    units."""
+    """Return a weak prior around one regression for all configurations, in the columns' units."""
     moments, (centres, scales) = available.moments, centres_and_scales(available.columns)
     n, parents = float(moments.n.sum()), len(centres) - 1
     ridge = _imagined(_DEFAULT_REACH**-2, centres, scales[:-1], np.zeros(parents), 1)

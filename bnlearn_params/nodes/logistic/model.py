@@ -58,8 +58,7 @@ class Logistic(Kind):
 
 
 class LogisticModel(LocalModel):
-    """A family that is discrete and small: its factor is its table, and its statistics are
-    counts."""
+    """A small discrete family: its factor is its table, and its statistics are counts."""
 
     def __init__(self, graph: Graph, v: int, is_ordinal: bool) -> None:
         super().__init__(graph, [v])

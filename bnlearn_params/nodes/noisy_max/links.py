@@ -57,8 +57,7 @@ def expanded(causes: Sequence[Floats]) -> Floats:
 
 
 def information(links: Floats, present: Floats, starts: Ints, weights: Floats) -> Floats:
-    """Return the Fisher information of some cases about P(effect ≤ k), for each cause and k < K −
-    1.
+    """Return some cases' Fisher information about P(effect ≤ k), by cause and k < K − 1.
 
     `present` has the axes (cause, case): 1 for the states that a case has, or their shares where
     it has a gap. The causes of one parent begin at `starts`.

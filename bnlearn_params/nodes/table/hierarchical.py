@@ -69,8 +69,7 @@ class _Rows:
         self.evidence = TEMPERING * np.log((1 - ODD_ROW) * self.likelihood + odd)
 
     def alpha(self, before: Floats) -> Floats:
-        """Return the α at which Dirichlet(n + α) has the mixture's mean and, nearly, its
-        variance."""
+        """Return the α at which Dirichlet(n + α) has the mixture's mean, and about its variance."""
         counts, means, cut = self.counts, self.means, len(STRENGTHS)
         weights = before * self.likelihood
         totals = counts.sum(1)[:, None, None] + self.sizes
@@ -95,8 +94,7 @@ class _Rows:
 
 
 def _widened(counts: Floats, alpha: Floats, second_moment: Floats) -> Floats:
-    """Lower α, at the same mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T / (T +
-    1)."""
+    """Lower α, at its mean μ, toward the size T at which Σ E[θ²] = 1 − (1 − Σμ²) T / (T + 1)."""
     posterior = counts + alpha
     size = posterior.sum(1)
     variance = second_moment - (posterior**2).sum(1) / size**2
@@ -125,8 +123,7 @@ def _alpha_of_empty_rows(means: Floats, doubt: Floats, weights: Floats) -> Float
 
 
 class _Batch:
-    """Tables whose regressions are fitted together. `evidence` has the axes (table, trend,
-    spread)."""
+    """Tables that are regressed together. `evidence` has the axes (table, trend, spread)."""
 
     def __init__(self, shapes: list[Shape], tables: list[Floats]) -> None:
         self.shapes, self.fits = shapes, Regressions(shapes, tables, TRENDS)
@@ -189,8 +186,7 @@ def _with_odd_rows(logs: Floats, prior: Floats) -> Floats:
 
 
 def _shared_weights(evidence: Floats) -> Floats:
-    """Return each table's prior on the components: how the other tables chose, by a few steps of
-    EM."""
+    """Return each table's prior on the components: the other tables' choice, by a little EM."""
     flat = evidence.reshape(len(evidence), -1)
     even = normalised(
         np.outer(

@@ -63,8 +63,10 @@ class RowLayout:
 
 
 class TableLayout(RowLayout):
-    """The k-th of `nodes` has its table at `offsets[k]`, in C order, and its first row at
-    `first_rows[k]`. A row is one configuration of the parents."""
+    """Where tables lie. A row is one configuration of the parents.
+
+    The k-th of `nodes` has its table at `offsets[k]`, in C order, from the row `first_rows[k]`.
+    """
 
     def __init__(self, graph: Graph, nodes: Sequence[int]) -> None:
         self.graph, self.nodes = graph, list(nodes)

@@ -170,8 +170,7 @@ class Regressions:
         return weights, np.linalg.inv(_information(design, bends, precision))
 
     def guesses(self, tables: Ints, features: Ints, counts: Floats | None) -> tuple[Floats, Floats]:
-        """Return some rows' mean under each trend, and the share of their variance that is doubt
-        about it.
+        """Return some rows' mean under each trend, and the share of their variance that is doubt.
 
         The `counts` that a row gave to the fit are taken out again, by one step of Newton's method.
         """

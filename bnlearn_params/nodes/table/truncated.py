@@ -15,8 +15,7 @@ _WARMUP = 40
 def _truncated_beta(
     a: Floats, b: Floats, low: Floats, high: Floats, now: Floats, random: np.random.Generator
 ) -> Floats:
-    """Invert the distribution function from its nearer tail. Stay at `now` where even that
-    underflows."""
+    """Invert the distribution function from its nearer tail, or stay at `now` on underflow."""
     from scipy.special import betainc, betaincinv
 
     flips = low > a / (a + b)
@@ -37,8 +36,7 @@ def _move(
     j: int,
     random: np.random.Generator,
 ) -> None:
-    """Draw again how cells i < j of some rows share their sum. No two of the rows are
-    neighbours."""
+    """Draw again how cells i < j share their sum, in rows of which no two are neighbours."""
     room = (tables[:, region.earlier] - tables[:, region.later]).cumsum(2)[..., i:j].min(axis=2)
     may_fall, may_rise = np.full((2, tables.shape[1], len(tables)), np.inf)
     np.minimum.at(may_fall, region.earlier, room.T)
