@@ -54,12 +54,10 @@ def test_tables_give_the_same_bits(engine, seed):
 def test_lone_queries_give_the_same_bits(seed):
     """One network takes them all, so that each finds what the last has left in the room."""
     network, random = oracle.random_network(seed, 8), np.random.default_rng(seed)
+    targets = [random.permutation(network.nodes)[: 1 + k % 3].tolist() for k in range(7)]
+    # The targets and the evidence change in turns.
     questions = [
-        (
-            random.permutation(network.nodes)[: 1 + k % 3].tolist(),
-            oracle.random_evidence(network, k // 2),
-        )
-        for k in range(12)
+        (targets[(k + 1) // 2], oracle.random_evidence(network, k // 2)) for k in range(12)
     ]
 
     def job():
