@@ -8,6 +8,8 @@ from numba import types
 from bnlearn_params.jit import instruction
 
 WORD = 64
+LINE = 64
+"""The bytes in a cache line."""
 
 
 @instruction
@@ -40,6 +42,20 @@ def equal_bits(typing: Any, codes: Any, start: Any, code: Any) -> Any:
         return builder.bitcast(matches, ir.IntType(WORD))
 
     return types.int64(codes, types.intp, types.intp), generate
+
+
+@instruction
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start to bring a line into the second cache. No address is an error."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        number, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        to_read, second_cache, data = number(0), number(2), number(1)
+        builder.call(function, [builder.inttoptr(args[0], pointer), to_read, second_cache, data])
+
+    return types.none(types.int64), generate
 
 
 @instruction

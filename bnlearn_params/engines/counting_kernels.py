@@ -17,6 +17,12 @@ from bnlearn_params.jit import subkernel
 
 Scratch = tuple[NDArray[np.uint32], Codes]
 """A flat index and a sign for each row of a chunk."""
+Ahead = tuple[Ints, int, int]
+"""The columns' addresses, and the range of bytes to fetch from each."""
+Cursor = tuple[int, int]
+"""The column and the byte to fetch next."""
+
+_LINES_A_CELL = 16
 
 
 @COUNTING.vector_kernel
@@ -50,7 +56,7 @@ def count_by_bits(
     Each state gets a plane with one bit per row. A cell's count is the number of bits in the AND
     of its states' planes, which takes a few instructions for hundreds of rows.
     """
-    planes, masks, path = scratch
+    planes = scratch[0]
     cards, state_start, chunk = scopes.cards, scopes.state_start, planes.shape[1] * bits.WORD
     for start in range(rows[0], rows[1], chunk):
         size = chunk if start + chunk < rows[1] else rows[1] - start
@@ -59,8 +65,11 @@ def count_by_bits(
             for code in range(cards[v]):
                 observed += _fill_plane(column, code, planes[state_start[v] + code])
             gaps[v] = gaps[v] + size - observed
+        # Counting needs no memory, so the next chunk is fetched meanwhile.
+        ahead = addresses, (start + size) * kind.itemsize, (start + size + chunk) * kind.itemsize
+        cursor = (0 if start + size < rows[1] else len(addresses)), ahead[1]
         for v in nodes:
-            _count_cells(scopes, v, planes, (size - 1) // bits.WORD + 1, masks, path, counts)
+            cursor = _count_cells(scopes, v, scratch, size, gaps[v] == 0, counts, ahead, cursor)
 
 
 @subkernel
@@ -80,45 +89,64 @@ def _fill_plane(column: Codes, code: int, plane: Ints) -> int:
 
 
 @subkernel
+def _fetch_some(ahead: Ahead, cursor: Cursor) -> Cursor:
+    (addresses, start, stop), (v, at) = ahead, cursor
+    if v == len(addresses):
+        return cursor
+    for line in range(_LINES_A_CELL):
+        bits.prefetch(addresses[v] + at + line * bits.LINE)
+    at += _LINES_A_CELL * bits.LINE
+    return (v, at) if at < stop else (v + 1, start)
+
+
+@subkernel
 def _count_cells(
     scopes: Scopes,
     v: int,
-    planes: Ints,
-    words: int,
-    masks: Ints,
-    path: Ints,
+    scratch: tuple[Ints, Ints, Ints],
+    size: int,
+    is_whole: bool,
     counts: Floats,
-) -> None:
+    ahead: Ahead,
+    cursor: Cursor,
+) -> Cursor:
     """Walk v's table depth first, one axis a level, and skip the branches that no row takes.
 
-    `masks[depth]` marks the rows that have the states chosen so far; `masks[0]` is all ones.
+    `masks[depth]` marks the rows that have the states chosen so far; `masks[0]` is all ones. If v
+    `is_whole`, with no gaps, its last state has the rows that the others leave.
     """
     family_start, family, strides, offsets, cards, _, state_start = scopes
+    (planes, masks, path), words = scratch, (size - 1) // bits.WORD + 1
     first, last = family_start[v], family_start[v + 1] - family_start[v] - 1
-    depth, cell, path[0] = 0, offsets[v], 0
+    depth, cell, path[0], taken = 0, offsets[v], 0, size
     while depth >= 0:
-        u, code, found = family[first + depth], path[depth], 0
-        if code == cards[u]:
+        u, code, mask = family[first + depth], path[depth], masks[depth]
+        if depth == last:
+            for code in range(cards[u] - is_whole):
+                cursor, plane, found = _fetch_some(ahead, cursor), planes[state_start[u] + code], 0
+                for word in range(words):
+                    found += bits.ones(mask[word] & plane[word])
+                counts[cell + code] += found
+                taken -= found
+            counts[cell + cards[u] - 1] += taken * is_whole
+            depth -= 1
+        elif code == cards[u]:
             cell -= code * strides[first + depth]
             depth -= 1
         else:
-            mask, plane, narrower = masks[depth], planes[state_start[u] + code], masks[depth + 1]
-            if depth == last:
-                for word in range(words):
-                    found += bits.ones(mask[word] & plane[word])
-                counts[cell] += found
-            else:
-                for word in range(words):
-                    both = mask[word] & plane[word]
-                    narrower[word] = both
-                    found |= both
-                if found:
-                    depth += 1
-                    path[depth] = 0
-                    continue
+            plane, narrower, taken = planes[state_start[u] + code], masks[depth + 1], 0
+            for word in range(words):
+                both = mask[word] & plane[word]
+                narrower[word] = both
+                taken += bits.ones(both)
+            if taken:
+                depth += 1
+                path[depth] = 0
+                continue
         if depth >= 0:
             path[depth] += 1
             cell += strides[first + depth]
+    return cursor
 
 
 @subkernel
