@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import bnlearn_params as bp
 from bnlearn_params.data.readers import text as text_reader
+from bnlearn_params.data.readers import text_table
 
 EDGES = [("smoke", "cough")]
 DECLARED = bp.Structure(EDGES, states={"smoke": ["no", "yes"], "cough": [0, 1]})
@@ -99,6 +100,22 @@ def test_where_the_text_is_cut_makes_no_difference(write, monkeypatch, notes, si
     path = write("a.csv", frame.to_csv(index=False, lineterminator="\r\n"))
     structure = bp.Structure([("a", "b")], states={"a": frame["a"], "b": sorted(set(notes))})
     assert bp.count(structure, path) == bp.count(structure, frame)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["", " ", ",", "no,0", "yes,1", "yes,", " " * 30 + "no,1"]), min_size=8
+    ),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.integers(8, 40),
+)
+def test_the_size_of_arrows_blocks_makes_no_difference(write, monkeypatch, rows, end, size):
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", size)
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES_A_COLUMN", 0)
+    rows = ["smoke,cough", "no,0", *rows]
+    got = bp.count(DECLARED, write("a.csv", end.join(rows)))["cough"]
+    cells = [row.strip() for row in rows]
+    assert got.tolist() == [[cells.count(f"{x},{y}") for y in "01"] for x in ("no", "yes")]
 
 
 def test_excel_with_a_title_and_several_sheets(tmp_path, write):

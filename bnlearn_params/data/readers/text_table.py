@@ -24,6 +24,9 @@ from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.threads import in_order
 
+_BLOCK_BYTES = 2**19
+_BLOCK_BYTES_A_COLUMN = 2**13
+
 
 class _RowError(Exception):
     """A fault in the row numbered `args[0]` of a piece, whose place is not yet known."""
@@ -142,6 +145,17 @@ def _blank_rows(columns: Iterable[tuple[Any, Any]]) -> Flags | None:
     return blank
 
 
+def _block_size(piece: memoryview, columns: int) -> int:
+    """Return how much of a piece with no quotes Arrow should parse at a time.
+
+    It walks a block once for each column, so the block should fit the cache. It also spends on
+    each column of each block, and refuses a row that is longer than one.
+    """
+    size, data = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * columns), cast(bytes, piece.obj)
+    starts = range(0, len(piece) - size, size)
+    return size if all(data.find(b"\n", at, at + size) >= 0 for at in starts) else len(piece) + 1
+
+
 def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[Any]:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
@@ -158,10 +172,11 @@ def _strings(piece: memoryview, text: TextTable, read: Iterable[int]) -> list[An
     names, wanted = list(map(str, range(len(text.names)))), list(map(str, read))
     # Arrow is quicker when it knows that there are no quotes.
     has_quotes = text.dialect.quotes and b'"' in cast(bytes, piece.obj)
+    block = len(piece) + 1 if has_quotes else _block_size(piece, len(wanted))
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(piece),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, column_names=names),
+            arrow_csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=sep, quote_char=has_quotes and '"', invalid_row_handler=on_ragged_row
             ),
