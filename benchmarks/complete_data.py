@@ -12,11 +12,11 @@ from bnlearn_params.cli.writing import write_table
 from tests.standard import standard
 
 
-def files(network, data, folder):
-    """Write the network with our writer, which the peers then read, and the data as CSV."""
-    paths = Path(folder, "network.bif"), Path(folder, "cases.csv")
+def files_for_r(network, data, folder):
+    """Write the network with our writer, and the data as codes, which R reads quickly."""
+    paths = Path(folder, "network.bif"), Path(folder, "cases.bin")
     bp.save(network, paths[0])
-    write_table(iter([data]), paths[1], as_json=False, guard=False)
+    np.array([data[v].cat.codes for v in network.nodes], np.int8).tofile(paths[1])
     return paths
 
 
@@ -25,13 +25,15 @@ def fit_rows(name, rows):
     data, job = bp.sample(network, rows, seed=0), f"Fit {name}, {rows:,} rows"
     ours, model = timed(lambda: bp.fit(network, data, prior=BDEU), 20)
     with tempfile.TemporaryDirectory() as folder:
-        bif, csv = files(network, data, folder)
-        r = run_r("fit", bif, csv)
+        r, csv = run_r("fit", *files_for_r(network, data, folder)), Path(folder, "cases.csv")
+        write_table(iter([data]), csv, as_json=False, guard=False)
         peers = {
             "R bnlearn": (None, flat(model)) if r is None else (r[0], r[1:]),
             "pyAgrum": pyagrum_fit(network, csv, with_reading=False),
-            "pgmpy": pgmpy_fit(network, data),
         }
+        if rows == 5000:
+            peers["pyAgrum, from the frame"] = pyagrum_fit(network, data, with_reading=True)
+    peers["pgmpy"] = pgmpy_fit(network, data)
     for peer, (seconds, tables) in peers.items():
         agree(flat(model), tables)
         yield versus(job, ours, peer, seconds)
@@ -58,8 +60,8 @@ def scoring_rows():
     sampling, data = timed(lambda: bp.sample(alarm, rows, seed=0), 10)
     scoring, logs = timed(lambda: bp.log_likelihood(alarm, data), 20)
     with tempfile.TemporaryDirectory() as folder:
-        bif, csv = files(alarm, data, folder)
-        scored, sampled = run_r("score", bif, csv), run_r("sample", bif, rows)
+        bif, codes = files_for_r(alarm, data, folder)
+        scored, sampled = run_r("score", bif, codes), run_r("sample", bif, rows)
     if scored is not None:
         agree(logs, scored[1:])
         shares = [data[v].value_counts(normalize=True, sort=False) for v in alarm.nodes]

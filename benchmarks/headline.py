@@ -7,14 +7,13 @@ from benchmarks.tools import comparison
 
 
 def rows():
-    yield from itertools.islice(complete_data.fit_rows("asia", 5000), 2)
+    yield from itertools.islice(complete_data.fit_rows("asia", 5000), 3)
     yield from itertools.islice(complete_data.fit_rows("alarm", 1_000_000), 3)
     yield from complete_data.scoring_rows()
-    yield large_data.csv_rows()[0]
-    yield gaps.em_row("alarm", 100_000)
+    yield next(large_data.csv_rows())
     yield gaps.em_row("insurance", 10_000)
     yield gaps.predict_row()
-    yield queries.changing_evidence_row()
+    yield from queries.summary_rows(queries.all_times())
     yield numbers.complete_row(numbers.gaussian_network())
     yield over_time.row(200, 500)
 

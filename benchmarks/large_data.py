@@ -44,18 +44,16 @@ def streamed(folder, rows, extension):
 
 
 def csv_rows():
-    alarm = standard("alarm")
+    alarm, job = standard("alarm"), "From a CSV of 1,000,000 alarm rows to a model"
     with tempfile.TemporaryDirectory() as folder:
         path = sampled(folder, 1_000_000, "csv")
         fit = partial(bp.fit, alarm, path, prior=BDEU)
-        ours, reading = in_turns(fit, partial(csv.read_csv, path))
+        ours, model = timed(fit)
         theirs, tables = pyagrum_fit(alarm, path, with_reading=True)
-        agree(flat(fit()), tables)
-        job = "From a CSV of 1,000,000 alarm rows to a model"
-        return (
-            versus(job, ours, "pyAgrum", theirs),
-            versus(job, ours, "Arrow, only reading", reading),
-        )
+        agree(flat(model), tables)
+        yield versus(job, ours, "pyAgrum", theirs)
+        ours, reading = in_turns(fit, partial(csv.read_csv, path), rounds=3)
+        yield versus(job, ours, "Arrow, only reading", reading)
 
 
 def files():

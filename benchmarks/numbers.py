@@ -50,13 +50,12 @@ def complete_row(truth):
     for v in truth.nodes:
         entry, cpd = model.cpd(v).parameters, other.cpd(v)
         agree([entry["intercept"], *map(entry["coefficients"].get, cpd.evidence())], cpd.beta, 1e-8)
-    ours, seconds = in_turns(lambda: bp.fit(truth, data, method="mle"), theirs)
-    return versus("Fit 1,000,000 rows", ours, "PyBNesian", seconds)
+    ours, seconds = in_turns(lambda: bp.fit(truth, data, method="mle"), theirs, rounds=3)
+    return versus("Fit a Gaussian network, 1,000,000 rows", ours, "PyBNesian", seconds)
 
 
 def gappy_row(truth):
-    """Hard EM is biased, so the two agree only roughly, and ours must have the higher
-    likelihood."""
+    """Hard EM is biased, so the two agree only roughly."""
     data = blanked(bp.sample(truth, 5000, seed=0), 0.2)
     ours, model = timed(lambda: bp.fit(truth, data, method="mle"))
     with tempfile.TemporaryDirectory() as folder:

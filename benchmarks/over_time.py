@@ -31,7 +31,9 @@ def row(sequences, steps):
 
     agree(ours().cpt("h").values, theirs().transmat_, 1e-8)
     times = in_turns(ours, theirs, rounds=2)
-    return versus(f"{sequences:,} × {steps:,} steps", times[0], "hmmlearn", times[1])
+    return versus(
+        f"Hidden Markov model, {sequences:,} × {steps:,} steps", times[0], "hmmlearn", times[1]
+    )
 
 
 def time():

@@ -6,16 +6,23 @@ numbers <- function(...) cat(sprintf("%.17g", c(...)), sep = "\n")
 
 timed <- function(work) {
   result <- work()
-  times <- replicate(5, { gc(); start <- Sys.time(); work(); as.numeric(Sys.time() - start, units = "secs") })
+  times <- c()
+  while (length(times) < 5 || sum(times) < 1) {
+    if (length(times) < 5) gc()
+    start <- Sys.time()
+    work()
+    times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+  }
   numbers(min(times))
   result
 }
 
+# The file has one byte a cell, column after column: the states' numbers from 0.
 read_cases <- function(network, path) {
-  cases <- read.csv(path, colClasses = "character", na.strings = "", check.names = FALSE)
-  for (node in names(cases))
-    cases[[node]] <- factor(cases[[node]], levels = dimnames(network[[node]]$prob)[[1]])
-  cases
+  codes <- matrix(readBin(path, "integer", file.size(path), size = 1), ncol = length(network))
+  columns <- lapply(seq_along(network), function(k)
+    structure(codes[, k] + 1L, levels = dimnames(network[[k]]$prob)[[1]], class = "factor"))
+  as.data.frame(setNames(columns, names(network)), optional = TRUE)
 }
 
 if (job == "version") {

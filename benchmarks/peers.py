@@ -1,5 +1,7 @@
 """pgmpy and pyAgrum, driven as their own documentation advises, and checks on their answers."""
 
+from pathlib import Path
+
 import numpy as np
 import pyagrum
 
@@ -42,14 +44,14 @@ def pgmpy_fit(network, data):
     return seconds, np.concatenate(tables)
 
 
-def pyagrum_learner(template, path, threads=2):
-    learner = pyagrum.BNLearner(str(path), template, ["?"])
+def pyagrum_learner(template, data, threads=2):
+    learner = pyagrum.BNLearner(str(data) if isinstance(data, Path) else data, template, ["?"])
     learner.setNumberOfThreads(threads)
     return learner
 
 
-def pyagrum_fit(network, path, with_reading):
-    """Return the time of a BDeu(1) fit, with or without reading the file, and its tables."""
+def pyagrum_fit(network, data, with_reading):
+    """Return the time of a BDeu(1) fit, with or without reading the data, and its tables."""
     template = to_pyagrum(network)
 
     def fit(learner):
@@ -57,9 +59,9 @@ def pyagrum_fit(network, path, with_reading):
         return learner.learnParameters(template.dag(), False)
 
     if with_reading:
-        seconds, model = timed(lambda: fit(pyagrum_learner(template, path)), 2, warm=False)
+        seconds, model = timed(lambda: fit(pyagrum_learner(template, data)), 3, warm=False)
     else:
-        learner = pyagrum_learner(template, path)
+        learner = pyagrum_learner(template, data)
         seconds, model = timed(lambda: fit(learner), 3)
     return seconds, flat_pyagrum(model, network)
 

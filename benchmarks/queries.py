@@ -7,7 +7,15 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import duration, geometric_mean, number, ratio, table, timed, versus
+from benchmarks.tools import (
+    comparison,
+    duration,
+    geometric_mean,
+    ratio,
+    table,
+    timed,
+    versus,
+)
 from tests.standard import NAMES, standard, to_pyagrum
 
 SHARES = 0, 0.2, 0.7
@@ -69,20 +77,37 @@ def changing_evidence_row():
     )
 
 
+def case_times(name):
+    """Yield our time and pyAgrum's for one query, at each share of observed nodes."""
+    network = standard(name)
+    for share in SHARES:
+        asked = list(questions(network, share, 20 if len(network.nodes) < 100 else 6))
+        yield np.array(race(network, asked)) / len(asked)
+
+
+def summary_rows(times):
+    cases = {
+        f"{name} with {share:.0%} observed": pair
+        for name, pairs in times.items()
+        for share, pair in zip(SHARES, pairs, strict=True)
+    }
+    worst = min(cases, key=lambda case: cases[case][1] / cases[case][0])
+    ours, theirs = map(geometric_mean, zip(*cases.values(), strict=True))
+    yield versus(f"One query, geometric mean of {len(cases)} cases", ours, "pyAgrum", theirs)
+    yield versus(f"One query, the worst case: {worst}", cases[worst][0], "pyAgrum", cases[worst][1])
+    yield changing_evidence_row()
+
+
+def all_times():
+    return {name: list(case_times(name)) for name in NAMES}
+
+
 def query():
-    ratios = {}
-
-    def row(name):
-        network, cells = standard(name), []
-        for share in SHARES:
-            asked = list(questions(network, share, 20 if len(network.nodes) < 100 else 6))
-            ours, theirs = race(network, asked)
-            ratios[name, share] = theirs / ours
-            cells.append(f"{duration(ours / len(asked))}, {ratio(theirs, ours)}")
-        return [name, *cells]
-
+    times = all_times()
+    comparison("Queries", summary_rows(times))
+    rows = (
+        [name, *(f"{duration(ours)}, {ratio(theirs, ours)}" for ours, theirs in pairs)]
+        for name, pairs in times.items()
+    )
     header = ["Network", *(f"{share:.0%} observed" for share in SHARES)]
-    table("One query: our time, and the ratio to pyAgrum", header, map(row, NAMES))
-    least = min(ratios, key=ratios.get)
-    print(f"\nGeometric mean {number(geometric_mean(list(ratios.values())))}×; ", end="")
-    print(f"lowest {number(ratios[least])}×, on {least[0]} with {least[1]:.0%} observed.")
+    table("One query: our time, and the ratio to pyAgrum", header, rows)

@@ -17,11 +17,14 @@ NO_R = "not installed"
 
 
 def timed(function, repeats=5, warm=True):
-    """Return the best time of some calls, in seconds, and the last result."""
+    """Return the best time of some calls, in seconds, and the last result.
+
+    Warm calls go on for a second at least, so that a short job too outlasts a slow spell.
+    """
     if warm:
         function()
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats or (warm and sum(times) < 1):
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
