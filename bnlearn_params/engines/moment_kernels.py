@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.engines import bits, lanes
 from bnlearn_params.engines.moments import PRODUCTS
+from bnlearn_params.jit import subkernel
 
 
 @PRODUCTS.vector_kernel
@@ -36,18 +37,19 @@ def add_products(
                 centred[row] = 0.0
         for i in range(width + 1):
             for j in range(i + 1 if i < width else width):
-                even = odd = lanes.everywhere(
-                    vectors, 0.0
-                )  # two sums, which do not wait for each other
-                for k in range(0, count, 2):
-                    a, b = i * count + k, j * count + k
-                    even = lanes.plus(
-                        even, lanes.times(lanes.load(vectors, a), lanes.load(vectors, b))
-                    )
-                    odd = lanes.plus(
-                        odd, lanes.times(lanes.load(vectors, a + 1), lanes.load(vectors, b + 1))
-                    )
-                cell = i * width + j
-                lanes.store(
-                    totals, cell, lanes.plus(lanes.load(totals, cell), lanes.plus(even, odd))
-                )
+                ahead = addresses[j] + (start + chunk) * pivots.itemsize
+                sums, cell = _dot(vectors, i * count, j * count, count, ahead), i * width + j
+                lanes.store(totals, cell, lanes.plus(lanes.load(totals, cell), sums))
+
+
+@subkernel
+def _dot(vectors: NDArray[Any], a: int, b: int, count: int, ahead: int) -> Any:
+    """Sum the products of two runs of vectors, and meanwhile fetch as many lines from `ahead`."""
+    even = odd = lanes.everywhere(vectors, 0.0)  # two sums, which do not wait for each other
+    for k in range(0, count, 2):
+        bits.prefetch(ahead + k * bits.LINE)
+        bits.prefetch(ahead + (k + 1) * bits.LINE)
+        first = lanes.times(lanes.load(vectors, a + k), lanes.load(vectors, b + k))
+        second = lanes.times(lanes.load(vectors, a + k + 1), lanes.load(vectors, b + k + 1))
+        even, odd = lanes.plus(even, first), lanes.plus(odd, second)
+    return lanes.plus(even, odd)
