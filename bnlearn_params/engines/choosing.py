@@ -55,9 +55,8 @@ def pieces_are_cheaper(graph: FactorGraph, rows: Rows, task: Task, tree_work: fl
         return False
     sample = rows.take(np.unique(np.linspace(0, len(rows) - 1, _SAMPLE_ROWS).astype(np.int64)))
     width = len(sample.columns)
-    gaps = (sample.codes() < 0)[task.factors[:width]].sum() / len(sample) + task.factors[
-        width:
-    ].sum()
+    auxiliaries = task.factors[width:].sum()
+    gaps = (sample.codes() < 0)[task.factors[:width]].sum() / len(sample) + auxiliaries
     finding = (gaps * _FINDING_A_GAP + len(graph) * _SCANNING_A_CELL) / task.passes
     if tree_work < finding + gaps * _FINDING_A_GAP / 2:
         return False

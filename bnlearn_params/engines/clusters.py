@@ -181,9 +181,8 @@ class Cluster(Patch):
         if not self.curves:
             posterior = self._normal(forms, slice(None))
             return posterior.logs.ravel(), posterior
-        return np.concatenate(
-            [part.logs.ravel() for _, part in self._posteriors(forms, None)]
-        ), None
+        logs = [part.logs.ravel() for _, part in self._posteriors(forms, None)]
+        return np.concatenate(logs), None
 
     def summarise(self, forms: Forms, kept: Any, shares: Floats, into: Summaries) -> None:
         for rows, posterior in self._posteriors(forms, kept):

@@ -43,11 +43,8 @@ def read(text: str, source: str) -> Structure:
             raise FormatError(f"{source}, line {line}: {shown(cells)} has more than {width} cells.")
         ends = [cells[at] for at in columns if at < len(cells) and cells[at]]
         nodes += ends
-        ends = ends[
-            :: _direction(
-                [x for at, x in enumerate(cells) if at not in columns], f"{source}, line {line}"
-            )
-        ]
+        others = [x for at, x in enumerate(cells) if at not in columns]
+        ends = ends[:: _direction(others, f"{source}, line {line}")]
         edges += [ends] * (len(ends) == 2)
     if not edges:
         raise FormatError(f"{source} has no edges: no row has both a parent and a child.")
@@ -75,9 +72,8 @@ def _from_matrix(rows: list[list[str]], source: str) -> Structure | None:
         return None
     edges = []
     for parent, *cells in rows[1:]:
-        if len(cells) != len(names) or not set(
-            marks := [as_number(cell or 0) for cell in cells]
-        ) <= {0, 1}:
+        marks = [as_number(cell or 0) for cell in cells]
+        if len(cells) != len(names) or not set(marks) <= {0, 1}:
             raise FormatError(
                 f"{source}: the row of {shown(parent)} must hold {len(names)} times 0 or 1."
             )

@@ -110,9 +110,8 @@ def per_node(assembly: Assembly, parts: Sequence[Floats | None]) -> list[list[fl
     found: list[list[float]] = [[] for _ in assembly.graph.nodes]
     for model, part in zip(assembly.models, parts, strict=True):
         for v in model.nodes if part is not None else ():
-            found[v] = cast(Floats, part)[
-                model.part(v) if model is assembly.tables else ...
-            ].tolist()
+            cells = model.part(v) if model is assembly.tables else slice(None)
+            found[v] = cast(Floats, part)[cells].tolist()
     return found
 
 

@@ -55,9 +55,8 @@ def _answers(joint: Joint, rows: Rows, v: int, scoring: Scoring) -> Floats:
     if v not in joint.graph.continuous:
         return np.concatenate([part for _, part in batch_probabilities([joint], rows, v, scoring)])
     pairs = batch_mixtures([joint], rows, v, scoring)
-    return np.concatenate([next(found).mean(span.stop - span.start) for span, found in pairs])[
-        :, None
-    ]
+    means = [next(found).mean(span.stop - span.start) for span, found in pairs]
+    return np.concatenate(means)[:, None]
 
 
 def _unobserved_target(graph: Graph, target: Label, case: Evidence) -> int:

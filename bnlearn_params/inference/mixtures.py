@@ -40,9 +40,8 @@ def distribution_of(mixture: Mixtures, is_approximate: bool) -> Any:
     weights /= weights.sum()
     if is_approximate and len(weights) > 2 * _MOST_APPROXIMATE_COMPONENTS:
         # Neighbours merge into one normal with their mean and variance.
-        into = np.unique(
-            (weights.cumsum() * _MOST_APPROXIMATE_COMPONENTS).astype(int), return_inverse=True
-        )[1]
+        bands = (weights.cumsum() * _MOST_APPROXIMATE_COMPONENTS).astype(int)
+        into = np.unique(bands, return_inverse=True)[1]
         merged = Moments(weights, means[:, None], (weights * sds**2)[:, None, None]).pooled(
             into, into[-1] + 1
         )

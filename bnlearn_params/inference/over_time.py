@@ -67,9 +67,8 @@ def step_mixtures(
 ) -> tuple[list[Mixtures], int]:
     solver = _asking(joints[0], rows, v, ahead)
     with naming_steps(joints[0].graph):
-        return [
-            solver.mixtures(joint.values, v, ahead) for joint in joints
-        ], solver.approximate_count
+        mixtures = [solver.mixtures(joint.values, v, ahead) for joint in joints]
+        return mixtures, solver.approximate_count
 
 
 def best_paths(joint: Joint, rows: Rows) -> tuple[Rows, Flags, int]:

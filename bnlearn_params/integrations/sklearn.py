@@ -77,9 +77,8 @@ class BayesianNetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         check_is_fitted(self)
         cases = self._features(X, reset=False)
         unknown = "gap" if self.handle_unknown == "ignore" else "error"
-        return predict_proba(self.model_, cases, self.target, unknown=unknown).to_numpy()[  # type: ignore[no-any-return]
-            :, self._class_states
-        ]
+        frame = predict_proba(self.model_, cases, self.target, unknown=unknown)
+        return frame.to_numpy()[:, self._class_states]  # type: ignore[no-any-return]
 
     def predict(self, X: Any) -> Any:
         probabilities = self.predict_proba(X)

@@ -109,9 +109,8 @@ class Reader:
             rows.take(np.setdiff1d(np.arange(len(rows)), barred)), self.missing
         )
         tally = replace(apart.tally, empty_rows=rows.empty_rows)
-        return reading + replace(
-            apart, tally=tally, barred=len(barred), first_barred=rows.where(barred[0])
-        ), shard
+        apart = replace(apart, tally=tally, barred=len(barred), first_barred=rows.where(barred[0]))
+        return reading + apart, shard
 
     def _impossible(self, rows: Rows, theta: Floats) -> Ints:
         assembly = assembly_of(self.graph)

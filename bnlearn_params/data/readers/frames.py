@@ -175,9 +175,8 @@ def polars_to_arrow(frame: Any, request: Request) -> Any:
     schema = frame.collect_schema()
     names = list(schema)
     if not request.whole:
-        names = [
-            names[at] for at in sorted(set(request.locate(names, "The data").values()))
-        ] or names[:1]
+        needed = sorted(set(request.locate(names, "The data").values()))
+        names = [names[at] for at in needed] or names[:1]
     frame = frame.select(*map(sys.modules["polars"].selectors.by_name, names))
     frame = frame.collect() if hasattr(frame, "collect") else frame
     as_text = (

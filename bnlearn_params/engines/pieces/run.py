@@ -243,7 +243,6 @@ class Pieces:
                     uniforms(choice.seed, choice.first + draws, -1), "right"
                 )
             variables = self.variables_of(number)
-            codes[variables[:, None], draws] = particles.states.reshape(len(variables), -1)[
-                :, picks
-            ]
+            states = particles.states.reshape(len(variables), -1)
+            codes[variables[:, None], draws] = states[:, picks]
         return self._per_row(log_p)

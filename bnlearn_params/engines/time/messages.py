@@ -225,24 +225,16 @@ def _pick_path(
             matrix, before = numbers[link], scores[places[link] * WIDTH * (link > starts[s]) :]
             for j in range(shapes[matrix, 1]):
                 own = logs[cell_starts[matrix] + j :]
-                scores[places[link + 1] * WIDTH + j] = _pick(
-                    own, before, shapes[matrix, 0], shapes[matrix, 1], 0.5 if len(chances) else -1.0
-                )[1]
+                chance = 0.5 if len(chances) else -1.0
+                _, score = _pick(own, before, shapes[matrix, 0], shapes[matrix, 1], chance)
+                scores[places[link + 1] * WIDTH + j] = score
         last = starts[s + 1] - 1
-        j = _pick(
-            scores,
-            scores[places[last + 1] * WIDTH :],
-            shapes[numbers[last], 1],
-            0,
-            chances[len(cells) + s] if len(chances) else -1.0,
-        )[0]
+        chance = chances[len(cells) + s] if len(chances) else -1.0
+        j, _ = _pick(
+            scores, scores[places[last + 1] * WIDTH :], shapes[numbers[last], 1], 0, chance
+        )
         for link in range(last, starts[s] - 1, -1):
             matrix, before = numbers[link], scores[places[link] * WIDTH * (link > starts[s]) :]
-            i = _pick(
-                logs[cell_starts[matrix] + j :],
-                before,
-                shapes[matrix, 0],
-                shapes[matrix, 1],
-                chances[link] if len(chances) else -1.0,
-            )[0]
+            own, chance = logs[cell_starts[matrix] + j :], chances[link] if len(chances) else -1.0
+            i, _ = _pick(own, before, shapes[matrix, 0], shapes[matrix, 1], chance)
             cells[link], j = i * shapes[matrix, 1] + j, i

@@ -139,9 +139,8 @@ class SequenceSolver:
     def _on_path(self, logs: Floats, chances: Floats) -> Iterator[tuple[Group, PieceSolver]]:
         """Pick the ends of all links, none of them merged, and tell each group's solver of them."""
         told = np.full(len(logs), -np.inf)
-        told[
-            self.chains.cell_starts[self.chains.layout.numbers] + self.chains.path(logs, chances)
-        ] = 0
+        firsts = self.chains.cell_starts[self.chains.layout.numbers]
+        told[firsts + self.chains.path(logs, chances)] = 0
         return (
             (group, group.solver.told(own)) for group, _, own in self._by_group(np.empty(0), told)
         )
@@ -196,13 +195,11 @@ class SequenceSolver:
             [self._best_logs(group, group.stage.values(values)) for group in self.groups]
         )
         for group, solver in self._on_path(logs, np.empty(0)):
-            filled = solver.completions(
-                group.stage.values(values), most_probably(len(group.members))
-            )[1]
+            choice = most_probably(len(group.members))
+            _, filled = solver.completions(group.stage.values(values), choice)
             for step in range(group.stage.length):
-                codes[:, self.links.starts[group.members] + step] = filled.columns[
-                    step * width : (step + 1) * width
-                ]
+                steps = self.links.starts[group.members] + step
+                codes[:, steps] = filled.columns[step * width : (step + 1) * width]
         return codes
 
     def _told(self, messages: Messages, windows: Windows) -> Iterator[tuple[Group, PieceSolver]]:
@@ -214,13 +211,11 @@ class SequenceSolver:
             sizes = group.heights * group.widths
             owners = group.members.repeat(sizes)
             i, j = np.divmod(ranges(0 * sizes, sizes), group.widths.repeat(sizes))
-            told = self.chains.message(messages.forward, before[owners], i) / np.append(
-                messages.p, 1
-            )[before[owners]].clip(1e-320)
+            sums = np.append(messages.p, 1)[before[owners]].clip(1e-320)
+            told = self.chains.message(messages.forward, before[owners], i) / sums
             if not windows.is_open:
-                is_final = np.roll(cast(Flags, self.rows.is_first), -1)[
-                    (windows.starts + windows.lengths - 1)[owners]
-                ]
+                lasts = (windows.starts + windows.lengths - 1)[owners]
+                is_final = np.roll(cast(Flags, self.rows.is_first), -1)[lasts]
                 told *= self.chains.message(messages.backward, last[owners], j * ~is_final)
             yield group, group.solver.told(logarithm(np.fmax(told, 0)))
 

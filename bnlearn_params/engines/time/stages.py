@@ -54,9 +54,8 @@ class Stage:
         names: list[Mapping[int, int]] = [{}] * len(self.origins)
         for step in range(length):
             self._add_step(step, slices.firsts if is_first and not step else {}, names)
-        names[length * width : length * width + len(lagged)] = [
-            {slices.inputs[u]: x for u, x in self.inputs.items()}
-        ] * len(lagged)
+        of_inputs = {slices.inputs[u]: x for u, x in self.inputs.items()}
+        names[length * width : length * width + len(lagged)] = [of_inputs] * len(lagged)
         places = {d.variable: k for k, d in enumerate(whole.densities)}
         dense = [(x, whole.densities[places[v]]) for x, v in enumerate(self.origins) if v in places]
         densities = [

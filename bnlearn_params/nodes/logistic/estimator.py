@@ -36,9 +36,8 @@ def _prior_precision(design: Design) -> Floats:
     across = np.eye(1) if design.is_ordinal else _contrasts(design.logits + 1)
     logits = design.logits
     precision = np.zeros((design.size, design.size))
-    precision[:logits, :logits] = (
-        np.eye(logits) if design.is_ordinal else across
-    ) / _INTERCEPT_SD**2
+    of_intercepts = np.eye(logits) if design.is_ordinal else across
+    precision[:logits, :logits] = of_intercepts / _INTERCEPT_SD**2
     precision[logits:, logits:] = np.kron(features, across) / _EFFECT_SD**2
     return precision
 

@@ -125,10 +125,8 @@ class NoisyMaxModel(LocalModel):
         self.rising = slice(None, None, -1 if kind.absent_code(graph, v) else 1)
         self.starts = starts_of([1, *graph.shape(self.parents)])
         self.is_off = np.zeros(self.starts[-1], dtype=np.bool_)
-        self.is_off[
-            self.starts[1:-1]
-            + np.array([kind.absent_code(graph, u) for u in self.parents], np.int64)
-        ] = True
+        off_codes = np.array([kind.absent_code(graph, u) for u in self.parents], np.int64)
+        self.is_off[self.starts[1:-1] + off_codes] = True
         self.layout = RowLayout(np.full(len(self.is_off), self.width))
         self.size = self.layout.size
         self.free_parameters = int((~self.is_off).sum()) * (self.width - 1)
@@ -199,9 +197,8 @@ class NoisyMaxModel(LocalModel):
                 for p, x in zip(shares, codes, strict=False)
             )
             present = np.concatenate([np.ones((1, stop - start)), *own])
-            total += information(self.links(theta), present, self.starts, weights[start:stop])[
-                np.ix_(free, free)
-            ]
+            matrix = information(self.links(theta), present, self.starts, weights[start:stop])
+            total += matrix[np.ix_(free, free)]
         return _Effects(np.zeros(self.size), total)
 
     def log_likelihood(self, statistics: _Effects, theta: Floats) -> float:

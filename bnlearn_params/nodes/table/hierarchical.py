@@ -76,9 +76,8 @@ class _Rows:
         # Σ w (n + α) / T, where T = Σ(n + α), is proportional to n + Σ u α / Σ u for u = w / T.
         shares = weights / weights.sum((1, 2), keepdims=True) / totals
         floors, peaks = PEAKS[:, 1] / counts.shape[1], PEAKS[:, 0]
-        pulls = (shares[..., :cut] * self.strengths).sum(2)[..., None] + (
-            shares[..., cut:] * peaks / self.favour_sums
-        ) @ self.favour
+        to_peaks = (shares[..., cut:] * peaks / self.favour_sums) @ self.favour
+        pulls = (shares[..., :cut] * self.strengths).sum(2)[..., None] + to_peaks
         alpha = (pulls * means).sum(1) + (shares[..., cut:] @ floors).sum(1)[:, None]
         floored = counts[:, None] + floors[:, None]
         at_peak = means @ (self.favour * floored).swapaxes(1, 2) / self.favour_sums
@@ -129,11 +128,8 @@ class _Batch:
         self.shapes, self.fits = shapes, Regressions(shapes, tables, TRENDS)
         self.starts, self.counts = starts_of(map(len, tables)), np.concatenate(tables)
         self.is_fitted = np.zeros(len(self.counts), dtype=np.bool_)
-        self.is_fitted[
-            np.concatenate(
-                [rows + start for rows, start in zip(self.fits.fitted, self.starts, strict=False)]
-            )
-        ] = True
+        for fitted, start in zip(self.fits.fitted, self.starts, strict=False):
+            self.is_fitted[fitted + start] = True
         self.is_occupied: Flags = self.counts.sum(1) > 0
         self.rows_of = functools.lru_cache(1)(self._rows_of)
         self.occupied = self._runs(self.is_occupied)
@@ -180,9 +176,8 @@ class _Batch:
 
 
 def _with_odd_rows(logs: Floats, prior: Floats) -> Floats:
-    return (1 - ODD_ROW) * softmax(logs.reshape(len(logs), -1)).reshape(
-        logs.shape
-    ) + ODD_ROW * prior
+    usual = softmax(logs.reshape(len(logs), -1)).reshape(logs.shape)
+    return (1 - ODD_ROW) * usual + ODD_ROW * prior
 
 
 def _shared_weights(evidence: Floats) -> Floats:
@@ -212,9 +207,8 @@ def _batches(layout: TableLayout, counts: Floats) -> Iterator[tuple[list[int], _
         )
         table = counts[layout.part(v)].reshape(-1, graph.cards[v])
         table = table / np.maximum(table.sum(1, keepdims=True) / _MOST_CASES, 1)
-        alike[
-            graph.cards[v], len(shape.effective), len(table) > 1, len(table).bit_length() // 5
-        ].append((v, shape, table))
+        key = graph.cards[v], len(shape.effective), len(table) > 1, len(table).bit_length() // 5
+        alike[key].append((v, shape, table))
     for members in alike.values():
         cost = max(table.size * shape.size for _, shape, table in members)
         for start, stop in spans(len(members), max(2**18 // cost, 1)):
