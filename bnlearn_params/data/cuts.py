@@ -1,7 +1,7 @@
 """Learning the cuts of `Bins(n)`: exact weighted quantiles, in bounded memory.
 
-The weight at or below any number adds over blocks. So each block is sorted once, and each pass
-narrows every cut 256-fold among the floats.
+The weight at or below any number adds over blocks. So each block is sorted once, in runs, and
+each pass narrows every cut 256-fold among the floats.
 """
 
 import sys
@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bnlearn_params.arrays import Flags, Floats
+from bnlearn_params.arrays import Flags, Floats, spans
 from bnlearn_params.data.blocks import Blocks, LocalBlocks
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import DataError, warn
@@ -23,13 +23,15 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.intervals import Ranges, locate
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.states import States
+from bnlearn_params.threads import in_order
 
 _PROBES = 256
+_RUN = 2**17
 _SIGN = np.uint64(1 << 63)
 
 
 class Sorted(NamedTuple):
-    """One block's numbers in rising order. `below[k]` is the weight of the first k, if not k."""
+    """A run of numbers in rising order. `below[k]` is the weight of the first k, if not k."""
 
     values: Floats
     below: Floats | None
@@ -39,18 +41,24 @@ class Sorted(NamedTuple):
         return count.astype(np.float64) if self.below is None else self.below[count]
 
 
-class SortedColumns(dict[int, Sorted]):
+class SortedColumns(dict[int, list[Sorted]]):
     def __sizeof__(self) -> int:
-        return sum(2 * column.values.nbytes for column in self.values())
+        return sum(2 * run.values.nbytes for runs in self.values() for run in runs)
 
 
-def sorted_column(values: Floats, weights: Floats | None, bins: Bins) -> Sorted:
+def sorted_column(values: Floats, weights: Floats | None, bins: Bins) -> list[Sorted]:
     """Bins closed on the left are those closed on the right of the negated numbers."""
-    values = -values if bins.closed == "left" else values
-    if weights is None:
-        return Sorted(np.sort(values), None)  # NaN comes last, above every mark
-    order = values.argsort()
-    return Sorted(values[order], np.concatenate([[0], weights[order].cumsum()]))
+
+    def sort(span: tuple[int, int]) -> Sorted:
+        run = -values[slice(*span)] if bins.closed == "left" else values[slice(*span)]
+        if weights is None:
+            return Sorted(np.sort(run), None)  # NaN comes last, above every mark
+        order = run.argsort()
+        return Sorted(run[order], np.concatenate([[0], weights[slice(*span)][order].cumsum()]))
+
+    # Every run is probed for every cut, so many bins take longer runs.
+    length = max(_RUN, 8 * _PROBES * cast(int, bins.bins))
+    return list(in_order(sort, spans(len(values), length)))
 
 
 def _key(value: float) -> np.uint64:
@@ -76,7 +84,7 @@ def _least_reaching(weigh: Callable[[Floats], Floats], targets: Floats) -> Float
 
 
 def _weigh(v: int, marks: Floats, columns: SortedColumns) -> Floats:
-    return columns[v].weight_up_to(marks)
+    return sum((run.weight_up_to(marks) for run in columns[v]), np.zeros(marks.shape))
 
 
 def learned_states(graph: Graph, v: int, blocks: Blocks[SortedColumns]) -> States:

@@ -100,3 +100,14 @@ def test_intervals_from_pandas_take_numbers_and_a_number_outside_them_is_unknown
         got = bp.predict_proba(model, {"x": [3, 25, "new", 10]}, "y", unknown="gap")
     assert len(heard) == 1
     assert got[1].tolist() == pytest.approx([0, 2 / 3, 2 / 3, 1])
+
+
+@pytest.mark.parametrize("closed", ["left", "right"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_long_column_is_cut_at_its_quantiles(closed, is_weighted):
+    random = np.random.default_rng(0)
+    x = random.normal(size=300_000) + np.linspace(0, 9, 300_000)  # no part is like the whole
+    weights = random.integers(1, 4, len(x)) if is_weighted else None
+    graph = bp.Structure("[x]", states={"x": bp.Bins(5, closed)})
+    counts = bp.count(graph, {"x": x}, weights=weights)["x"]
+    assert counts == pytest.approx([counts.sum() / 5] * 5, abs=3 * is_weighted)
