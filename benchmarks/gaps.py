@@ -1,6 +1,7 @@
 """EM and prediction with 20% of the cells blank."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum, pyagrum_learner
-from benchmarks.tools import comparison, table, timed, versus
+from benchmarks.tools import comparison, in_turns, table, timed, versus
 from tests.oracle import blanked
 from tests.standard import standard, to_pyagrum
 
@@ -34,7 +35,7 @@ def their_steps(network, path, steps, threads):
 
 def per_iteration(network, data, few=1, many=7):
     """Time two runs and subtract, which leaves out the work that is done once."""
-    short, long = (timed(lambda n=n: our_steps(network, data, n), 3)[0] for n in (few, many))
+    short, long = in_turns(*(partial(our_steps, network, data, n) for n in (few, many)), rounds=4)
     return (long - short) / (many - few) / len(data)
 
 

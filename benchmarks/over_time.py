@@ -30,7 +30,7 @@ def row(sequences, steps):
         return model.fit(symbols, [steps] * sequences)
 
     agree(ours().cpt("h").values, theirs().transmat_, 1e-8)
-    times = in_turns(ours, theirs, rounds=2)
+    times = in_turns(ours, theirs, rounds=4)
     return versus(
         f"Hidden Markov model, {sequences:,} × {steps:,} steps", times[0], "hmmlearn", times[1]
     )

@@ -1,5 +1,6 @@
 """Loading a network, and the time from a new process to a first answer."""
 
+import compileall
 import gzip
 import tempfile
 from pathlib import Path
@@ -76,6 +77,7 @@ def cold(script):
 
 
 def start():
+    compileall.compile_dir(Path(bp.__file__).parent, quiet=1)  # as pip has done for the peers
     jobs = {
         f"{how}: `{job[1]}.csv`": text.format(*job)
         for job in SMALL_JOBS

@@ -33,7 +33,10 @@ def timed(function, repeats=5, warm=True):
 
 def in_turns(*functions, rounds=5):
     """Return each function's best time. They take turns, so that a slow spell hits them all."""
-    return np.min([[timed(function, 2)[0] for function in functions] for _ in range(rounds)], 0)
+    times = []
+    while len(times) <= rounds or np.sum(times) < len(functions):
+        times.append([timed(function, 1, warm=False)[0] for function in functions])
+    return np.min(times, axis=0)
 
 
 def duration(seconds):
