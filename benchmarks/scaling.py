@@ -9,7 +9,7 @@ import numpy as np
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU
-from benchmarks.tools import duration, in_new_process, table, timed
+from benchmarks.tools import duration, in_new_process, in_turns, table, timed
 from tests.oracle import blanked
 from tests.standard import standard
 
@@ -57,10 +57,13 @@ def cost(job):
 
 
 def second_thread(job):
-    bp.settings.threads = 1
-    alone, _ = timed(job, 3)
-    bp.settings.threads = None
-    return f"{alone / timed(job, 3)[0]:.2f}×"
+    def on(threads):
+        bp.settings.threads = threads
+        job()
+        bp.settings.threads = None
+
+    alone, together = in_turns(partial(on, 1), partial(on, 2))
+    return f"{alone / together:.2f}×"
 
 
 def load_row(extension, folder):

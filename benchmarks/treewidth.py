@@ -69,6 +69,7 @@ def treewidth():
         ["Size", "Time and peak allocation"],
         (growth_row(*x) for x in sizes),
     )
+    in_new_process(GRID)  # so that the timed process finds its kernels compiled
     _, peak, (seconds, passes) = in_new_process(GRID)
     print(
         f"\nA 40×40 grid, 4,000 rows, 20% gaps: exact EM converges in {passes} passes, "
