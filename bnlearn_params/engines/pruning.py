@@ -55,3 +55,11 @@ def query_task(
     """Return the task of finding P(targets | evidence)."""
     factors = query_factors(graph, roles, targets, has_zeros)
     return Task(factors, targets, prunes=True, has_zeros=has_zeros)
+
+
+def task_over_draws(
+    graph: FactorGraph, roles: Ints, targets: Sequence[int], passes: int = 1
+) -> Task:
+    """Return the same for many values. It keeps all of P(evidence), which weighs each draw."""
+    factors = query_factors(graph, roles, targets, roles != UNOBSERVED)
+    return Task(factors, targets, prunes=True, passes=passes)

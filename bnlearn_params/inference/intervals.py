@@ -1,7 +1,6 @@
 """Error bars on a query."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,10 +9,10 @@ import pandas as pd
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats, spans
 from bnlearn_params.engines.chance import Seed, generator
-from bnlearn_params.engines.factor_graph import UNOBSERVED, Values
+from bnlearn_params.engines.factor_graph import Values
 from bnlearn_params.engines.outcomes import Answers
 from bnlearn_params.engines.pieces.solver import PieceSolver
-from bnlearn_params.engines.pruning import query_task
+from bnlearn_params.engines.pruning import query_factors, task_over_draws
 from bnlearn_params.engines.tree.solver import TreeSolver
 from bnlearn_params.errors import StructureError, tail_probability, whole_number
 from bnlearn_params.graph.graph import Graph
@@ -113,10 +112,7 @@ def answers_over_draws(
 ) -> tuple[Floats, Floats]:
     """Return log P(evidence), and the targets' probabilities or mean, under each possible draw."""
     first = Joint(graph, thetas[0])
-    # Every factor that bears on P(evidence) is kept, because that weighs the draws.
-    task = replace(
-        query_task(first.factors, case.roles, targets, case.roles != UNOBSERVED), has_zeros=None
-    )
+    task = task_over_draws(first.factors, case.roles, targets)
     solver, assembly = case_solver(first, case, task), first.assembly
     warn_if_approximate(solver.approximate_count)
     if targets[0] in graph.continuous:
@@ -191,7 +187,7 @@ def slopes(
     joint: Joint, targets: list[int], case: Evidence, p: Floats, states: Iterable[int]
 ) -> Iterator[Floats]:
     """Yield, for some joint states of the targets, θ · ∂p/∂θ for each cell of the factors."""
-    factors = query_task(joint.factors, case.roles, targets, None).factors
+    factors = query_factors(joint.factors, case.roles, targets)
     before = expected(joint, case, factors).counts
     for state in states:
         told = case.observing(targets, np.unravel_index(state, joint.graph.shape(targets)))

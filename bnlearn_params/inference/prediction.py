@@ -14,10 +14,9 @@ from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.rows import Origin, Rows
 from bnlearn_params.data.sequences import table_of
 from bnlearn_params.engines.choosing import log_likelihoods, solvers_for
-from bnlearn_params.engines.factor_graph import UNOBSERVED
 from bnlearn_params.engines.outcomes import Answers, Mixtures
 from bnlearn_params.engines.pieces.solver import PieceSolver
-from bnlearn_params.engines.pruning import query_task
+from bnlearn_params.engines.pruning import query_task, task_over_draws
 from bnlearn_params.engines.solver import Task
 from bnlearn_params.errors import BayesNetError, StructureError, whole_number
 from bnlearn_params.graph.graph import Graph
@@ -89,11 +88,7 @@ def batch_probabilities(
     def task_for(roles: Ints) -> Task:
         if len(joints) == 1:
             return query_task(joint.factors, roles, [v], joint.has_zeros)
-        return replace(
-            query_task(joint.factors, roles, [v], roles != UNOBSERVED),
-            has_zeros=None,
-            passes=len(joints),
-        )
+        return task_over_draws(joint.factors, roles, [v], len(joints))
 
     bounded = spans(len(rows), max(_MOST_CELLS // joint.graph.cards[v], 256))
     with naming(joint.graph):

@@ -143,7 +143,7 @@ class Kalman:
         is_gap = np.isnan(points)
         logs = is_gap[:, self.lagged :].sum(1) * HALF_LOG_TAU
         for number, d, steps, at in self._uses(self.is_first & is_data, is_data):
-            (intercept, slopes, sd) = values.forms[number]
+            intercept, slopes, sd = values.forms[number]
             columns = [self.column[x] for x in d.reals]
             row = np.column_stack([-slopes, np.ones(len(sd))])
             row = np.column_stack([row, row @ self.origins[columns] - intercept]) / sd[:, None]
@@ -206,7 +206,7 @@ class Kalman:
         total = float((weights * self.log_likelihoods(values)).sum())
         for number, d, steps, at in self._uses(self.is_first):
             columns = [self.column[x] for x in d.reals]
-            (intercept, slopes, sd) = values.forms[number]
+            intercept, slopes, sd = values.forms[number]
             points = mean[steps][:, columns]
             is_whole = ~np.isnan(self.points[steps][:, columns]).any(axis=1)
             errors = (points[:, -1] - intercept[at] - (slopes[at] * points[:, :-1]).sum(1)) / sd[at]
