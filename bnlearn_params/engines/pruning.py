@@ -49,9 +49,7 @@ def query_factors(
     return marks.factors
 
 
-def query_task(
-    graph: FactorGraph, roles: Ints, targets: Sequence[int], has_zeros: Flags | None
-) -> Task:
+def query_task(graph: FactorGraph, roles: Ints, targets: Sequence[int], has_zeros: Flags) -> Task:
     """Return the task of finding P(targets | evidence)."""
     factors = query_factors(graph, roles, targets, has_zeros)
     return Task(factors, targets, prunes=True, has_zeros=has_zeros)
