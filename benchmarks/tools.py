@@ -32,7 +32,10 @@ def timed(function, repeats=5, warm=True):
 
 
 def in_turns(*functions, rounds=5):
-    """Return each function's best time. They take turns, so that a slow spell hits them all."""
+    """Return each function's best time. They take turns, so that a slow spell hits them all.
+
+    One more round warms them up, and the rounds go on for a second per function at least.
+    """
     times = []
     while len(times) <= rounds or np.sum(times) < len(functions):
         times.append([timed(function, 1, warm=False)[0] for function in functions])
