@@ -54,7 +54,7 @@ from bnlearn_params.graph.time import previous
 from bnlearn_params.inference.causal import do, effect
 from bnlearn_params.inference.divergence import kl_divergence
 from bnlearn_params.inference.evaluation import evaluate
-from bnlearn_params.inference.explaining import explain, sensitivity
+from bnlearn_params.inference.explaining import explain
 from bnlearn_params.inference.forecasts import predict_interval
 from bnlearn_params.inference.imputation import impute
 from bnlearn_params.inference.information import value_of_information
@@ -62,6 +62,7 @@ from bnlearn_params.inference.intervals import credible_interval
 from bnlearn_params.inference.prediction import log_likelihood, predict, predict_proba
 from bnlearn_params.inference.queries import marginals, most_probable, query
 from bnlearn_params.inference.sampling import sample
+from bnlearn_params.inference.sensitivity import sensitivity
 from bnlearn_params.inference.unrolling import unroll
 from bnlearn_params.integrations.pgmpy import from_pgmpy, to_pgmpy
 from bnlearn_params.learning.checking.verb import check_tables

@@ -166,6 +166,14 @@ class Solver(ABC):
     def expectation(self, values: Values, weights: Floats) -> Expectation:
         """Return the expected statistics and the log-likelihood of the weighted cases."""
 
+    def restricted(self, v: int, row: int) -> "tuple[Solver, Ints | slice] | None":
+        """Return a solver for the cases whose expected counts depend on a row of factor v.
+
+        The second result picks their weights. None means that there is no such case. A solver that
+        cannot tell returns itself, for the other cases only cost time.
+        """
+        return self, slice(None)
+
     def observed_counts(self, weights: Floats) -> Floats:
         """Return the counts that `expectation` and `drawn` leave out if the task is `settled`."""
         return np.zeros(self.graph.size)

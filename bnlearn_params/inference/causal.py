@@ -139,7 +139,7 @@ def effect(
     settings = _settings(graph, u, values)
     warn_if_confounded(posterior, u, v, observed)
     warn_if_sign_is_assumed(posterior, u, v, observed)
-    posterior.warn_if_too_narrow()
+    posterior.warn_if_poor()
     draws = parameter_draws(posterior, seed, _DRAWS) if posterior.has_uncertainty else None
 
     def answers_under(setting: Label) -> tuple[Floats, Floats]:

@@ -84,7 +84,7 @@ def credible_interval(
         by_draw = answers_by_draw(graph, parameter_draws(posterior, seed), targets, case)
         answers = by_draw.joint[by_draw.log_p > -np.inf]
         columns = np.array([pooled_case(by_draw), answers.std(0), *central_interval(answers, tail)])
-    learned.warn_if_too_narrow()
+    learned.warn_if_poor()
     if index is None:
         index = label_index([graph.nodes[targets[0]]])
         return pd.DataFrame(columns.T, index, ["mean", *_COLUMNS[1:]])

@@ -14,14 +14,14 @@ PosteriorDraws     the draws' mean     every draw          all that it holds
 `inference/pooling.py` combines the answers of the `predictive` joints.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import BayesNetError
+from bnlearn_params.errors import BayesNetError, tail_probability, warn
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.delta_method import DeltaMethod
 from bnlearn_params.model.draws import Chains, PosteriorDraws, chains_of
@@ -54,6 +54,8 @@ class ParameterPosterior:
         The choices that θ was learned with. Nodes are given by position.
     has_uncertainty
         Whether θ has a spread, so that `draws` works and an interval can be given.
+    interval_name
+        What its intervals are to be called: "credible", or "confidence" for an MLE fit.
     fit, chains
         What is behind the posterior, if anything. They are for the few jobs that need a fit's
         counts or the order of the draws, such as saving a model or plotting a trace.
@@ -63,6 +65,7 @@ class ParameterPosterior:
     fixed: tuple[int, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     has_uncertainty = False
+    interval_name = "credible"
     fit: Fit | None = None
     chains: Chains | None = None
 
@@ -94,8 +97,18 @@ class ParameterPosterior:
         most = settings.tree_cells // 8 // max(len(self.mean.theta), 1)
         return max(min(wanted, most), _FEWEST_DRAWS)
 
-    def warn_if_too_narrow(self) -> None:
-        """Warn if the spread overstates what the data tell. A verb that gives one calls this."""
+    def tail(self, level: float) -> float:
+        """Return the share of the draws that an interval at this `level` leaves on each side."""
+        return tail_probability(level)
+
+    def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
+        """Return the reasons to distrust intervals about some nodes, or about any parameter."""
+        return []
+
+    def warn_if_poor(self, nodes: Collection[int] | None = None) -> None:
+        """Give the `caveats` as warnings. Every verb that gives an interval calls this."""
+        for message in self.caveats(nodes):
+            warn(message)
 
 
 class FitPosterior(ParameterPosterior):
@@ -119,9 +132,8 @@ class FitPosterior(ParameterPosterior):
         fit = self.fit
         return fit.estimators.draws(fit.sufficient.statistics, fit.joint.theta, random, count)
 
-    def warn_if_too_narrow(self) -> None:
-        if self.has_uncertainty:
-            self.fit.warn_if_too_narrow()
+    def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
+        return [self.fit.narrowness] if self.has_uncertainty and self.fit.narrowness else []
 
 
 class DrawnPosterior(ParameterPosterior):

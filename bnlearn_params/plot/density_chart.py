@@ -132,7 +132,7 @@ def _cell_density(
     code = graph.code(v, state)
     if posterior.fit is not None:
         marginals = posterior.fit.posterior(v)
-        posterior.warn_if_too_narrow()
+        posterior.warn_if_poor([v])
         if isinstance(marginals, Dirichlet):
             counts = assembly.tables.counts(posterior.fit.sufficient.statistics[0], v)
             return _beta_density(marginals.alpha[row], counts[row], code, level)

@@ -96,7 +96,7 @@ def _estimates(posterior: ParameterPosterior, v: int, level: float) -> Floats:
         )
     if posterior.fit is not None:
         frame = posterior.fit.posterior(v).to_frame(level)
-        posterior.warn_if_too_narrow()
+        posterior.warn_if_poor([v])
         return np.array([frame.iloc[:, 0], frame["lower"], frame["upper"]])  # the mean is first
     assert posterior.chains is not None
     draws = posterior.chains.flat[:, part]

@@ -6,6 +6,7 @@ underflowed, so it is solved again by the component engine, which does.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -130,6 +131,29 @@ class JunctionTreeSolver(Solver):
         if len(tiny):
             total += self._fallback(tiny).expectation(values, weights[tiny])
         return total
+
+    @cached_property
+    def _column_of(self) -> dict[int, Codes]:
+        return dict(zip(self.plan.columns.tolist(), self.codes, strict=True))
+
+    def restricted(self, v: int, row: int) -> "tuple[Solver, Ints] | None":
+        """Keep the rows that allow that configuration of the parents, and have a gap in the family.
+
+        In any other row, the table's row is either not read or is a constant factor of P(row).
+        """
+        if v not in self.plan.factors:
+            return None
+        # A variable that the plan does not read is never observed, or has a single state.
+        *parents, own = (self._column_of.get(u, GAP) for u in self.graph.scope_of[v])
+        is_allowed, has_gap = np.ones(self.codes.shape[1], np.bool_), own == GAP
+        states = np.unravel_index(row, self.graph.shapes[v][:-1])
+        for codes, state in zip(parents, states, strict=True):
+            is_allowed &= (codes == GAP) | (codes == state)
+            has_gap = has_gap | (codes == GAP)
+        if not len(chosen := (is_allowed & has_gap).nonzero()[0]):
+            return None
+        codes = self.codes.take(chosen, axis=1)
+        return JunctionTreeSolver(self.graph, self.plan, self.task, codes, self.likelihoods), chosen
 
     def completions(self, values: Values, rule: CompletionRule) -> tuple[Floats, Rows]:
         p, cells = run.completions(self.plan, self._inputs(values), rule)
