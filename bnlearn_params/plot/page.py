@@ -26,6 +26,7 @@ from bnlearn_params.inference.evaluation import evaluate
 from bnlearn_params.learning.checking.verb import check_tables
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.model.network import summary_of
+from bnlearn_params.model.posterior import posterior_of
 from bnlearn_params.model.report import supports, without_folders
 from bnlearn_params.plot.diagram import network
 from bnlearn_params.plot.predictions import calibration
@@ -102,7 +103,7 @@ def write_report(
     # The summary reads "FittedNetwork: 8 nodes, 8 edges, 18 free parameters; bayes with ...".
     size = summary_of(model).partition(";")[0].partition(": ")[2]
     links = " ".join(f'<a href="#part-{k}">{title}</a>' for k, title in enumerate(sections))
-    overview = f"<div>{_facts(model)}{_warnings(fit)}{_least_support(fit)}</div>"
+    overview = f"<div>{_facts(model)}{_warnings(model)}{_least_support(fit)}</div>"
     parts = [
         Path(__file__).with_name("page_head.html").read_text("utf-8").rstrip(),
         f"<nav>{markup.text(size)}. &nbsp; {links}</nav>",
@@ -158,11 +159,9 @@ def _facts(model: FittedNetwork) -> str:
     return markup.table("", [], [markup.row(map(markup.text, fact)) for fact in facts])
 
 
-def _warnings(fit: Fit) -> str:
-    history = without_folders(fit.history)
-    notes = [*history.warnings, *history.notes]
-    if fit.has_posterior and fit.narrowness:
-        notes.append(fit.narrowness)
+def _warnings(model: FittedNetwork) -> str:
+    history = without_folders(fit_of(model).history)
+    notes = [*history.warnings, *history.notes, *posterior_of(model).caveats()]
     if not notes:
         return "<p>The fit gave no warnings.</p>"
     return "".join(f'<p class="note">{markup.text(note)}</p>' for note in notes)
