@@ -33,6 +33,7 @@ import numpy as np
 from bnlearn_params.arrays import Flags, Floats, Ints, normalised, ranges, softmax, spans, starts_of
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.row_means import Design, Prediction, Regressions, Trend
+from bnlearn_params.nodes.table.shared_trend import loadings
 
 TRENDS = (
     Trend(0.2, 0.05, 0.0, 4.0, weight=2.5),  # rows are near even
@@ -65,6 +66,9 @@ _CHUNK_CELLS = 2**13
 """The cells that are scored at once. Each takes one number for every component."""
 _BATCH_SIZE = 2**18
 """The most cells × features in the tables that are regressed together."""
+_MOST_LOADINGS = 2**24
+"""The most cells × factors of a table's shared uncertainty."""
+_MOST_FACTORS = 1000
 
 
 def _log_rising(base: Floats, steps: Floats) -> Floats:
@@ -334,3 +338,20 @@ def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
             cells = ranges(layout.offsets[places], layout.offsets[places + 1])
             alpha[cells] = batch.alpha(batch_priors).ravel()
     return alpha
+
+
+def shared_uncertainty(layout: TableLayout, counts: Floats) -> dict[int, Floats]:
+    """Return, by node, how far α moves for one sd of each factor that the table's rows share.
+
+    The factors are independent standard normals, and the axes are (row, state, factor). Tables of
+    one row or one state are left out, and so are those that would take too much memory.
+    """
+    graph, alpha, found = layout.graph, learned_pseudo_counts(layout, counts), {}
+    for v in layout.nodes:
+        is_ordered = tuple(graph.states(u).is_ordered for u in graph.parents[v])
+        design = Design(graph.shape(graph.parents[v]), is_ordered)
+        table, prior = (x[layout.part(v)].reshape(-1, graph.cards[v]) for x in (counts, alpha))
+        factors = design.size * (graph.cards[v] - 1)
+        if min(table.shape) > 1 and factors <= min(_MOST_LOADINGS / table.size, _MOST_FACTORS):
+            found[v] = loadings(design, table, prior)
+    return found
