@@ -7,15 +7,18 @@ one posterior draw. All are of one family f, such as the normal or the Poisson.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from bnlearn_params.arrays import HALF_LOG_TAU, Floats, Ints, logarithm, ranges, summed_by
+from bnlearn_params.arrays import HALF_LOG_TAU, Flags, Floats, Ints, logarithm, ranges, summed_by
 from bnlearn_params.engines.density import FrozenDistribution
 
 _BISECTIONS = 52
 """A float has this many bits, so further halvings of an interval would not narrow it."""
+_LAST_MISS = 1e-8
+"""A step of Newton's method squares the error, so one from so near leaves only rounding."""
 
 
 class Family(Protocol):
@@ -143,9 +146,13 @@ class Mixtures:
 
     def average(self, values: Floats) -> Floats:
         """Return each row's weighted mean of `values`, which has one entry per component."""
+        return np.bincount(self.rows, self.weights * values, self.row_count) / self._totals
+
+    @cached_property
+    def _totals(self) -> Floats:
+        """Each row's sum of weights, or NaN if it has none."""
         totals = np.bincount(self.rows, self.weights, self.row_count)
-        sums = np.bincount(self.rows, self.weights * values, self.row_count)
-        return sums / np.where(totals > 0, totals, np.nan)
+        return np.where(totals > 0, totals, np.nan)
 
     def mean(self) -> Floats:
         return self.average(self.family.mean(*self.parameters))
@@ -173,22 +180,24 @@ class Mixtures:
     def quantile(self, level: float | Floats) -> Floats:
         """Return the least value at which each row's cdf reaches a level, or that row's level.
 
-        It lies between the quantiles of the row's components, and is found there by bisection.
+        It lies between the quantiles of the row's components, and is searched for there.
         """
         levels = np.broadcast_to(level, self.row_count)
-        bounds = self.family.ppf(levels[self.rows], *self.parameters)
+        own_levels = levels[self.rows] if np.ndim(level) else np.asarray(level)
+        bounds = self.family.ppf(own_levels, *self.parameters)
         low, high = np.full((2, self.row_count), np.nan)
         np.fmin.at(low, self.rows, bounds)
         np.fmax.at(high, self.rows, bounds)
-        for _ in range(_BISECTIONS):
-            is_open = low < high
-            if not is_open.any():
-                break
-            middle = np.floor((low + high) / 2) if self.is_discrete else (low + high) / 2
-            is_below = self.cdf(middle) < levels
-            low = np.where(is_open & is_below, middle + 1 if self.is_discrete else middle, low)
-            high = np.where(is_open & ~is_below, middle, high)
-        return np.asarray(high if self.is_discrete else (low + high) / 2)
+        if self.is_discrete:
+            return _by_bisection(self, levels, low, high)
+        return _by_newton(self, levels, np.clip(self.average(bounds), low, high), low, high)
+
+    def only(self, is_kept: Flags) -> "Mixtures":
+        """Return the mixtures of the marked rows, numbered from 0."""
+        if is_kept.all():
+            return self
+        kept = self.select(np.flatnonzero(is_kept[self.rows]))
+        return kept.renumbered(is_kept.cumsum() - 1, int(is_kept.sum()))
 
     def imputed(self) -> Floats:
         """Return what fills a gap: a normal mixture's mean, or else the median.
@@ -196,3 +205,48 @@ class Mixtures:
         The median lies in the support, so a count stays a count.
         """
         return self.mean() if self.is_normal else self.quantile(0.5)
+
+
+def _by_bisection(counts: Mixtures, levels: Floats, low: Floats, high: Floats) -> Floats:
+    """Return the least whole number from `low` to `high` at which each cdf reaches its level."""
+    for _ in range(_BISECTIONS):
+        is_open = low < high
+        if not is_open.any():
+            break
+        middle = np.floor((low + high) / 2)
+        is_below = counts.cdf(middle) < levels
+        low = np.where(is_open & is_below, middle + 1, low)
+        high = np.where(is_open & ~is_below, middle, high)
+    return high
+
+
+def _by_newton(mixtures: Mixtures, levels: Floats, x: Floats, low: Floats, high: Floats) -> Floats:
+    """Solve F(x) = level in each row by Newton's method, from x and between `low` and `high`.
+
+    The miss is measured as Φ⁻¹(F(x)) − Φ⁻¹(level), which is linear in x for a single normal. Where
+    a step would leave the bracket, or the last one did not halve the miss, the bracket is halved.
+    """
+    from scipy.special import ndtri
+
+    result, rows = x.copy(), np.arange(len(x))
+    is_open, goals, last_miss = (
+        (low < high) & np.isfinite(x),
+        ndtri(levels),
+        np.full(len(x), np.inf),
+    )
+    for _ in range(2 * _BISECTIONS):
+        if not is_open.any():
+            break
+        mixtures, rows = mixtures.only(is_open), rows[is_open]
+        x, low, high, last_miss = x[is_open], low[is_open], high[is_open], last_miss[is_open]
+        with np.errstate(all="ignore"):  # between two modes the density may be 0
+            z = ndtri(np.minimum(mixtures.cdf(x), 1))
+            densities = np.exp(mixtures.family.logpdf(x[mixtures.rows], *mixtures.parameters))
+            slope = mixtures.average(densities) * np.exp(z**2 / 2 + HALF_LOG_TAU)
+            stepped, miss = x - (z - goals[rows]) / slope, np.abs(z - goals[rows])
+        low, high = np.where(z < goals[rows], [x, high], [low, x])
+        is_newton = (low <= stepped) & (stepped <= high) & (miss <= last_miss / 2)
+        result[rows] = x = np.where(is_newton, stepped, (low + high) / 2)
+        is_open = (low < x) & (x < high) & ~(is_newton & (miss < _LAST_MISS))
+        last_miss = np.where(is_newton, miss, np.inf)
+    return result
