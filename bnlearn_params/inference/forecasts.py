@@ -1,6 +1,8 @@
 """Prediction intervals for the value of a continuous node."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,15 +15,23 @@ from bnlearn_params.engines.sampling.variates import generator
 from bnlearn_params.errors import StructureError, tail_probability, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.time import First
 from bnlearn_params.inference.pooling import pooled_mixtures
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures, over_blocks
 from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.estimators import Estimators
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 
 COLUMNS = ["mean", "std", "lower", "upper"]
 _DRAWS = 200
 """How many draws from a Bayes fit's posterior stand for the uncertainty of its parameters."""
+_FEWER_DRAWS = (8, 40)
+"""The numbers of them that are tried first."""
+_TOLERANCE = 0.005
+"""The error that fewer draws may put into a bound, in sds. It moves a 2.5% tail by about 0.03%."""
+_WORST_STEP = 20
+"""One step of a sequence may have so many times that error. See `_added`."""
 _BATCH_PAIRS = 400_000
 """The most pairs of a row and a draw whose mixtures are held at once."""
 _AMPLE_CASES = 30
@@ -72,6 +82,87 @@ def _student_intervals(fit: Fit, rows: Rows, v: int, means: Floats, tail: float)
     return np.column_stack([means, std, means - radius, means + radius])
 
 
+@dataclass(frozen=True)
+class _DrawnIntervals:
+    """Widens the intervals at a fit's estimate by the uncertainty of its parameters."""
+
+    fit: Fit
+    v: int
+    ahead: int | None
+    tail: float
+    is_gaussian: bool
+
+    def from_enough(self, thetas: Floats, rows: Rows, at_estimate: Floats) -> Floats:
+        """Return the `COLUMNS`, for each case from as few of the draws as will do.
+
+        What the parameters add to an interval is, to second order, a variance over the draws. D of
+        them find it to a share √(2 / D) of itself, so where it is small a few draws are enough.
+        """
+        result, remaining = at_estimate.copy(), np.arange(len(rows))
+        errors = np.zeros(len(rows))
+        for count in _FEWER_DRAWS:
+            if len(tried := remaining[errors[remaining] * math.sqrt(2 / count) <= _TOLERANCE]):
+                own, few = rows.take(tried), _moment_matched(self.fit.estimators, thetas, count)
+                result[tried] = self.under(few, own, at_estimate[tried])
+                errors[tried] = _added(own, at_estimate[tried], result[tried])
+                remaining = remaining[errors[remaining] * math.sqrt(2 / count) > _TOLERANCE]
+        if len(remaining):
+            result[remaining] = self.under(thetas, rows.take(remaining), at_estimate[remaining])
+        return result
+
+    def under(self, thetas: Floats, rows: Rows, at_estimate: Floats) -> Floats:
+        """Return the `COLUMNS` with the estimate's mean, and the spread of some draws."""
+        joints = [Joint(self.fit.joint.graph, theta) for theta in thetas]
+        # The fit's own mean does not learn from the row, so its spread must not either.
+        alike = Scoring(ahead=self.ahead, weighs_draws=False)
+        result = _intervals(joints, rows, self.v, alike, self.tail)
+        if self.is_gaussian:  # other bounds could leave the support if they were moved
+            result[:, 2:] = result[:, 2:] - result[:, :1] + at_estimate[:, :1]
+        result[:, 0] = at_estimate[:, 0]
+        return result
+
+
+def _with_mean_first_step(mean: Joint, thetas: Floats) -> Floats:
+    """Return the draws with the posterior mean in place of the tables of the first time step.
+
+    A sequence's probability is linear in each of them, so the mean is exact. Drawn, they would ask
+    for many draws however long the training sequences were, as each has only one first step.
+    """
+    result = thetas.copy()
+    for v, node in enumerate(mean.graph.nodes):
+        if isinstance(node, First) and mean.assembly.is_table(v):
+            result[:, mean.assembly.part(v)] = mean.theta[mean.assembly.part(v)]
+    return result
+
+
+def _moment_matched(estimators: Estimators, thetas: Floats, count: int) -> Floats:
+    """Return the first `count` draws, moved so that each parameter has the mean and sd of all.
+
+    That takes the first-order error out of an average over them. It is done in the unconstrained
+    coordinates, where every point is valid.
+    """
+    points = np.array([estimators.to_free(theta) for theta in thetas])
+    few, sds = points[:count] - points[:count].mean(0), points[:count].std(0)
+    matched = points.mean(0) + few * (points.std(0) / np.where(sds > 0, sds, 1))
+    return np.array([estimators.from_free(point) for point in matched])
+
+
+def _added(rows: Rows, at_estimate: Floats, drawn: Floats) -> Floats:
+    """Return how far the draws move each row's sd or bounds, in sds.
+
+    The steps of a sequence share their draws, so they all get the root mean square, or a share of
+    the largest if that is more. An impossible row has 0.
+    """
+    moved = np.abs(drawn - at_estimate).max(axis=1) / at_estimate[:, 1]
+    moved = np.where(np.isnan(at_estimate[:, 0]), 0, np.nan_to_num(moved, nan=1).clip(0, 1))
+    if rows.is_first is None:
+        return moved
+    firsts = np.flatnonzero(rows.is_first)
+    lengths = np.diff(firsts, append=len(rows))
+    typical = np.sqrt(np.add.reduceat(moved**2, firsts) / lengths)
+    return np.maximum(typical, np.maximum.reduceat(moved, firsts) / _WORST_STEP).repeat(lengths)
+
+
 def block_intervals(
     model: Model, rows: Rows, v: int, scoring: Scoring, tail: float
 ) -> pd.DataFrame:
@@ -85,13 +176,9 @@ def block_intervals(
         if len(exact := is_exact.nonzero()[0]):
             result[exact] = _student_intervals(fit, rows.take(exact), v, result[exact, 0], tail)
         if len(rest := (~is_exact).nonzero()[0]):
-            joints = [Joint(graph, theta) for theta in posterior.draws(generator(0), _DRAWS)]
-            # The fit's own mean does not learn from the row, so its spread must not either.
-            alike = Scoring(ahead=scoring.ahead, weighs_draws=False)
-            drawn = _intervals(joints, rows.take(rest), v, alike, tail)
-            if is_gaussian:  # other bounds could leave the support if they were moved
-                drawn[:, 2:] = drawn[:, 2:] - drawn[:, :1] + result[rest, :1]
-            result[rest, 1:] = drawn[:, 1:]
+            drawn = _DrawnIntervals(fit, v, scoring.ahead, tail, is_gaussian)
+            thetas = _with_mean_first_step(fit.joint, posterior.draws(generator(0), _DRAWS))
+            result[rest] = drawn.from_enough(thetas, rows.take(rest), result[rest])
     scoring.impossible.add(rows, np.isnan(result[:, 0]))
     return pd.DataFrame(result, rows.index, COLUMNS)
 
