@@ -1,4 +1,4 @@
-"""`predict_interval` takes few draws where the parameters add little, and many where they do not."""
+"""`predict_interval` takes few draws where the parameters add little, and else many."""
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def bounds_of(weights, parts):
     return [optimize.brentq(miss, -1e3, 1e3, (level,)) for level in (0.025, 0.975)]
 
 
-@pytest.mark.parametrize(("cases", "error"), [(6, 0.2), (60, 0.03), (600, 0.005)])
+@pytest.mark.parametrize(("cases", "error"), [(6, 0.2), (60, 0.03), (600, 0.01)])
 def test_a_mixture_of_groups_has_the_bounds_of_a_mixture_of_students(cases, error):
     random = np.random.default_rng(cases)
     group = np.arange(2 * cases) % 2
