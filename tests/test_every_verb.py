@@ -199,10 +199,14 @@ def test_a_row_of_a_frame_is_evidence(study, model):
         assert verb(pd.Series(evidence)).equals(verb(evidence))
 
 
-def test_draws_are_a_model(study, model, tmp_path):
-    draws = bp.sample_posterior(
+@pytest.fixture(scope="module")
+def draws(study, model):
+    return bp.sample_posterior(
         model, study.data(), start=model, draws=30, chains=2, seed=0, **study.options
     )
+
+
+def test_draws_are_a_model(study, model, draws, tmp_path):
     bp.save(draws, tmp_path / "draws.json")
     back = bp.load(tmp_path / "draws.json")
     assert np.array_equal(mixed.flat(back["y"]), mixed.flat(draws["y"]))
@@ -218,10 +222,36 @@ def test_draws_are_a_model(study, model, tmp_path):
     plt.close("all")
 
 
+def test_draws_answer_as_they_predict(study, model, draws):
+    got, want = draws.posterior("y"), model.posterior("y")
+    assert got.to_frame().index.equals(want.to_frame().index)
+    assert mixed.flat(got.mean).shape == mixed.flat(want.mean).shape
+    assert bp.check_tables(draws, study.data())["p_value"].min() > 1e-4
+    if not study.is_dynamic:
+        evidence, predict = {"a": "yes"}, bp.predict_proba if model.states("y") else bp.predict
+        answer = np.ravel(predict(draws, pd.DataFrame([evidence]), "y"))
+        assert centre(draws, evidence) == pytest.approx(answer)
+        marginal = bp.marginals(draws, evidence)["y"]
+        assert np.ravel(marginal if model.states("y") else marginal.mean()) == pytest.approx(answer)
+        change = bp.explain(draws, "y", evidence).loc["a"].to_numpy()
+        assert change == pytest.approx(answer - centre(draws, {}))
+
+
+def test_several_imputations_differ_only_in_the_gaps(study, model, draws):
+    for source in (model, draws):
+        filled = bp.impute(source, study.data(), draws=2)
+        assert filled[list(model.nodes)].notna().all(axis=None)
+        first, second = (filled.loc[k, study.frame.columns] for k in (0, 1))
+        assert ((first == study.frame) & (second == study.frame) | study.frame.isna()).all(
+            axis=None
+        )
+        assert not first["y"].equals(second["y"])
+
+
 def centre(model, evidence):
     """The probabilities of y, or its mean."""
     answer = bp.query(model, "y", evidence)
-    return answer.to_numpy() if model.states("y") else np.array([answer.mean()])
+    return answer.to_numpy() if isinstance(answer, pd.Series) else np.array([answer.mean()])
 
 
 def information_of_b(model, evidence):

@@ -204,7 +204,7 @@ def test_a_plot():
     model, draws = fitted(graph), bp.sample_posterior(graph, one_row(graph), draws=8, seed=0)
     refusal(partial(bp.plot.intervals, model, "hub"), "2,401", "posterior('hub').to_frame()")
     assert len(model.posterior("hub").to_frame()) == 2401
-    refusal(partial(bp.plot.intervals, draws, "hub"), "draws['hub']")
+    refusal(partial(bp.plot.intervals, draws, "hub"), "posterior('hub')")
     assert draws["hub"].shape[2:] == (7,) * 4
 
 

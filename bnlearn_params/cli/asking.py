@@ -13,8 +13,15 @@ from typer import Argument, Option
 import bnlearn_params as bp
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions
-from bnlearn_params.cli.parsing import Findings, evidence_from, read_model, read_network
-from bnlearn_params.cli.printing import aligned, json_text, print_network, print_result, printable
+from bnlearn_params.cli.parsing import Findings, evidence_from, read_model
+from bnlearn_params.cli.printing import (
+    aligned,
+    interval_note,
+    json_text,
+    print_network,
+    print_result,
+    printable,
+)
 from bnlearn_params.cli.writing import write_table
 from bnlearn_params.data.cells import cell_values
 from bnlearn_params.data.intake import scored_blocks
@@ -26,10 +33,9 @@ from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction
 from bnlearn_params.inference.forecasts import COLUMNS, block_intervals
-from bnlearn_params.inference.imputation import imputed_blocks
+from bnlearn_params.inference.imputation import drawn_blocks, imputed_blocks
 from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.sampling import categorical, sample_blocks
-from bnlearn_params.model.network import network_of
 from bnlearn_params.model.posterior import Model, posterior_of
 from bnlearn_params.plot.style import Distribution
 
@@ -54,25 +60,31 @@ def _number_summary(
         return bp.predict_interval(model, case, node, level=level).set_axis(index)
 
 
-def _answer(model: Any, nodes: list[Label], findings: Findings, level: float) -> pd.DataFrame:
-    """Return the answer, with an interval if it is a number or the model has a posterior."""
+def _answer(
+    model: Any, nodes: list[Label], findings: Findings, level: float
+) -> tuple[pd.DataFrame, str]:
+    """Return the answer, and the sort of interval that it has, or "" if it has none.
+
+    A number has the range of a new case, and a probability its uncertainty if the model knows that.
+    """
     posterior = posterior_of(model)
-    answer = bp.query(network_of(posterior.mean), nodes, findings)
+    answer = bp.query(model, nodes, findings)
     if not isinstance(answer, pd.Series):
-        return _number_summary(model, nodes[0], findings, answer, level)
+        return _number_summary(model, nodes[0], findings, answer, level), "prediction"
     if not posterior.has_uncertainty:
-        return answer.to_frame()
+        return answer.to_frame(), ""
     frame = bp.credible_interval(model, nodes, findings, level=level)
     # A fit shows the answer of its own tables, which under MAP is not the posterior mean.
-    return frame if posterior.fit is None else frame.assign(probability=answer)
+    return frame.assign(probability=answer), posterior.interval_name
 
 
-def _as_json(answer: pd.DataFrame, nodes: list[Label], findings: Findings, level: float) -> str:
+def _as_json(
+    answer: pd.DataFrame, nodes: list[Label], findings: Findings, interval: dict[str, object]
+) -> str:
     keys = answer.index.get_level_values(0) if len(nodes) == 1 else answer.index
     rows = answer.to_dict("records")
     states = [{"state": key, **row} for key, row in zip(keys, rows, strict=True)]
     evidence = {node: sorted(x) if isinstance(x, set) else x for node, x in findings.items()}
-    interval = {"level": level} if "lower" in answer else {}
     return json_text({"target": nodes, "evidence": evidence, **interval, "states": states})
 
 
@@ -83,7 +95,11 @@ def query(
     level: options.Level = 0.95,
     as_json: options.Json = False,
 ) -> None:
-    """Print P(target | evidence), with an interval if the model has a posterior."""
+    """Print P(target | evidence), with an interval.
+
+    A probability gets a credible interval, or a confidence interval from an MLE fit. A number gets
+    a prediction interval, which is the range of a new case.
+    """
     model = read_model(network)
     graph = graph_of(model)
     # Evidence may follow the targets with no flag.
@@ -92,11 +108,12 @@ def query(
     conditions += evidence or []
     findings = evidence_from(model, conditions)
     nodes = [graph.nodes[graph.position(name)] for name in names]
-    answer = _answer(model, nodes, findings, level)
+    answer, sort = _answer(model, nodes, findings, level)
     given = f" | {', '.join(conditions)}" if conditions else ""
-    note = f", with {level * 100:g}% intervals" if "lower" in answer else ""
+    note = interval_note(sort, level)
+    interval: dict[str, object] = {"level": level, "interval": sort} if sort else {}
     title = printable(f"P({', '.join(map(str, nodes))}{given}){note}")
-    print(_as_json(answer, nodes, findings, level) if as_json else f"{title}\n{aligned(answer)}")
+    print(_as_json(answer, nodes, findings, interval) if as_json else f"{title}\n{aligned(answer)}")
 
 
 def show(
@@ -104,9 +121,9 @@ def show(
     node: Annotated[list[str] | None, Argument(help="Nodes to show; by default all.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print a network's parameters, with the cases behind each row."""
-    model = read_network(network)
-    print_network(model, node or model.nodes, as_json)
+    """Print a network's parameters, with the cases behind each row. Draws show their means."""
+    model = read_model(network)
+    print_network(model, node or model.structure.nodes, as_json)
 
 
 def sample(
@@ -121,9 +138,11 @@ def sample(
     as_json: options.Json = False,
 ) -> None:
     """Draw cases from a network."""
-    model = read_network(network)
+    model = read_model(network)
     findings = evidence_from(model, evidence)
-    blocks = sample_blocks(model, n, findings, seed, block_rows(len(model.nodes)) // 2, steps=steps)
+    blocks = sample_blocks(
+        model, n, findings, seed, block_rows(len(model.structure.nodes)) // 2, steps=steps
+    )
     write_table(blocks, output, as_json, guard)
 
 
@@ -137,7 +156,7 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Print the log-likelihood of the data, in nats, with gaps summed out."""
-    model = read_network(network)
+    model = read_model(network)
     sizes, sums = [], []
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -183,7 +202,10 @@ def predict(
     guard: options.Guard = True,
     as_json: options.Json = False,
 ) -> None:
-    """Write the target's best state and probabilities, or its mean and interval, row by row."""
+    """Write the target's best state and probabilities, row by row.
+
+    A number gets its mean and a prediction interval, which is the range of a new case.
+    """
     model = read_model(network)
     graph = graph_of(model)
     v = graph.position(target)
@@ -204,18 +226,38 @@ def predict(
     write_table(frames(), output, as_json, guard)
 
 
+def _numbered(completions: Iterator[tuple[int, pd.DataFrame]]) -> Iterator[pd.DataFrame]:
+    """Put each completion's number in a first column. The data's own columns keep their names."""
+    for number, frame in completions:
+        name = "draw"
+        while name in frame:
+            name += "_"
+        frame.insert(0, name, number)
+        yield frame
+
+
 def impute(
     network: options.NetworkPath,
     data: options.DataPath,
     *,
     files: DataOptions,
     output: options.TableOutput = None,
+    draws: Annotated[int | None, Option(help="Write so many random completions.")] = None,
+    seed: options.Seed = 0,
     unknown: options.Unknown = "error",
     guard: options.Guard = True,
     as_json: options.Json = False,
 ) -> None:
-    """Write the data with each row's gaps filled by its most probable completion."""
-    blocks = imputed_blocks(read_network(network), files.open(data), unknown)
+    """Write the data with each row's gaps filled by its most probable completion.
+
+    With --draws it is multiple imputation: each row is written that many times, under a column
+    draw that says which completion it belongs to.
+    """
+    model, cases = read_model(network), files.open(data)
+    if draws is None:
+        blocks = imputed_blocks(model, cases, unknown)
+    else:
+        blocks = _numbered(drawn_blocks(model, cases, unknown, draws, seed, is_streamed=True))
     write_table(blocks, output, as_json, guard)
 
 
@@ -226,7 +268,7 @@ def convert(
     expand: Annotated[bool, Option(help="Turn noisy-MAX nodes into tables.")] = True,
     as_json: options.Json = False,
 ) -> None:
-    """Save a network in another format."""
+    """Save a network in another format. Of draws, any format but .json gets their means."""
     if encoding or not expand:
         model = bp.load(network, encoding=encoding or "utf-8", expand=expand)
     else:

@@ -8,10 +8,11 @@ from typer import Argument, Option
 import bnlearn_params as bp
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions
-from bnlearn_params.cli.parsing import evidence_from, read_model, read_network
-from bnlearn_params.cli.printing import aligned, print_result, printable
+from bnlearn_params.cli.parsing import evidence_from, read_model
+from bnlearn_params.cli.printing import aligned, interval_note, print_result, printable
 from bnlearn_params.errors import one_of
 from bnlearn_params.files import replacing
+from bnlearn_params.model.posterior import posterior_of
 from bnlearn_params.plot.style import save_and_close
 
 _LISTED = 10
@@ -53,7 +54,12 @@ def effect(
     given = evidence_from(model, [*(findings or ()), *(evidence or ())])
     frame = bp.effect(model, target, cause, given, level=level, values=value or None, seed=seed)
     records = frame.reset_index(allow_duplicates=True).to_dict("records")
-    print_result(as_json, records, aligned(frame))
+    posterior = posterior_of(model)
+    sort = posterior.interval_name if posterior.has_uncertainty else ""
+    for record in records if sort else ():
+        record.setdefault("interval", sort)  # a node of that name keeps its key
+    title = printable(f"The effect of {cause} on {target}{interval_note(sort, level)}")
+    print_result(as_json, records, f"{title}\n{aligned(frame)}")
 
 
 def explain(
@@ -64,7 +70,7 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Print what each finding adds to the answer, and what would be best to observe next."""
-    model = read_network(network)
+    model = read_model(network)
     given = evidence_from(model, [*(findings or ()), *(evidence or ())])
     changes = bp.explain(model, target, given)
     information = bp.value_of_information(model, target, given)
@@ -98,7 +104,7 @@ def plot(
 
 
 def report(
-    model: options.ModelPath,
+    model: Annotated[str, Argument(help="A fit or draws, saved as .json.")],
     output: Annotated[Path, Argument(help="The HTML file to write.")],
     *,
     files: DataOptions,
@@ -108,7 +114,7 @@ def report(
     unknown: options.Unknown = "error",
     as_json: options.Json = False,
 ) -> None:
-    """Write one self-contained page about a fitted model."""
+    """Write one self-contained page about a fit or posterior draws."""
     fitted = read_model(model)
     data = None if test is None else files.open(test)
     bp.write_report(fitted, output, data=data, target=target, weights=weights, unknown=unknown)

@@ -10,18 +10,24 @@ from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions, ModelOptions
 from bnlearn_params.cli.parsing import read_model
 from bnlearn_params.cli.printing import aligned, print_network, print_result
+from bnlearn_params.errors import BayesNetError
 from bnlearn_params.extras import require
+from bnlearn_params.files import extension
 from bnlearn_params.formats.io import check_writable
+from bnlearn_params.model.draws import as_network
+from bnlearn_params.model.posterior import Model
 
 _EM = bp.EMOptions()
 """The defaults of the flags for EM."""
 
+_Prior = Annotated[str | None, Option(help="Such as hierarchical, bdeu:5, k2 or expert:ESS:FILE.")]
 
-def _save_and_print(model: bp.FittedNetwork, output: Path | None, as_json: bool) -> None:
-    """Print the fit's report, and its tables too unless they go to a file. JSON always has them."""
+
+def _save_and_print(model: Model, output: Path | None, as_json: bool) -> None:
+    """Print how it was learned, and its tables unless they go to a file. JSON always has them."""
     if output:
         bp.save(model, output)
-    print_network(model, model.nodes if as_json or not output else (), as_json)
+    print_network(model, model.structure.nodes if as_json or not output else (), as_json)
 
 
 def fit(
@@ -32,9 +38,7 @@ def fit(
     choices: ModelOptions,
     output: options.ModelOutput = None,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
-    prior: Annotated[
-        str | None, Option(help="Such as hierarchical, bdeu:5, k2 or expert:ESS:FILE.")
-    ] = None,
+    prior: _Prior = None,
     max_iter: options.MaxIter = _EM.max_iter,
     tol: options.Tol = _EM.tol,
     restarts: Annotated[int | None, Option(help="Runs of EM; by default 5 if hidden.")] = None,
@@ -56,6 +60,32 @@ def fit(
     _save_and_print(model, output, as_json)
     if report:
         bp.write_report(model, report)
+
+
+def sample_posterior(
+    structure: options.StructureText,
+    data: options.DataPaths,
+    *,
+    files: DataOptions,
+    choices: ModelOptions,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save them as .json.")] = None,
+    prior: _Prior = None,
+    draws: Annotated[int, Option(help="Draws to keep from each chain.")] = 1000,
+    chains: Annotated[int, Option(help="Independent chains.")] = 4,
+    start: Annotated[str | None, Option(help="A model at which every chain begins.")] = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Draw the parameters from their posterior. The saved draws serve wherever a network does."""
+    if output and extension(output) != ".json":
+        raise BayesNetError(f"Only .json can hold draws, so {output} would lose them.")
+    graph, spec, keywords = choices.read(structure)
+    if keywords.pop("missing") != "em":
+        raise BayesNetError("The sampler always draws the gaps, so leave out --missing.")
+    keywords |= {"prior": spec.priors_for(graph, prior), "draws": draws, "chains": chains}
+    first = None if start is None else as_network(read_model(start))
+    result = bp.sample_posterior(graph, files.open(*data), start=first, seed=seed, **keywords)
+    _save_and_print(result, output, as_json)
 
 
 def update(
@@ -112,4 +142,4 @@ def validate(
     print_result(as_json, scores.to_dict("records"), table)
 
 
-COMMANDS = fit, update, validate
+COMMANDS = fit, sample_posterior, update, validate

@@ -48,7 +48,7 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """What to learn, for `fit` and `validate`."""
+    """What to learn, for `fit`, `sample-posterior` and `validate`."""
 
     weights: Weights = None
     missing: Annotated[str, Option(help="What to do with gaps: em, available or error.")] = "em"

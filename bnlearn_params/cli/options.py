@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-NetworkPath = Annotated[str, Argument(help="A network or model file, or asia or alarm.")]
+NetworkPath = Annotated[str, Argument(help="A network, fit or draws in a file, or asia or alarm.")]
 StructureText = Annotated[
     str, Argument(help="A network file, an edge-list CSV, '[A][B|A]', or asia or alarm.")
 ]

@@ -35,12 +35,6 @@ def read_model(text: str) -> Any:
         return bp.load(text, expand=False)
 
 
-def read_network(text: str) -> bp.Network:
-    """Load a model for a command that needs one network. Draws give the network of their means."""
-    model: Model = read_model(text)
-    return model if isinstance(model, bp.Network) else model.mean
-
-
 def read_structure(text: str, needs_tables: bool) -> StructureLike:
     """Return a structure, or the whole network if some of its tables are to be kept."""
     if text.lstrip().startswith("[") and text.rstrip().endswith("]"):
@@ -113,7 +107,7 @@ def prior_from(text: str) -> Prior:
             return bp.priors.NormalGamma(mean, weight, shape, rate)
         case "expert", _ if len(arguments) > 1 and (sizes := _numbers(arguments[:1])):
             path = ":".join(arguments[1:])  # a path may hold colons of its own
-            return bp.priors.Expert(read_network(path), sizes[0])
+            return bp.priors.Expert(read_model(path), sizes[0])
     raise BayesNetError(
         "--prior must be one of hierarchical, bdeu:ESS, symmetric:ALPHA, k2, jeffreys, "
         f"expert:ESS:FILE or normal-gamma:MEAN:WEIGHT:SHAPE:RATE, not {shown(text)}."

@@ -14,8 +14,9 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.labels import Label, plain
 from bnlearn_params.graph.structure import graph_of
-from bnlearn_params.model.fitted import fit_of
+from bnlearn_params.model.draws import Chains, as_network
 from bnlearn_params.model.network import summary_of
+from bnlearn_params.model.posterior import Model, posterior_of
 from bnlearn_params.model.report import supports
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -49,6 +50,12 @@ def print_result(as_json: bool, document: object, text: str) -> None:
     print(json_text(document) if as_json else text)
 
 
+def interval_note(sort: str, level: float) -> str:
+    """Return the end of a title, such as ", with 95% credible intervals". No `sort` gives none."""
+    purpose = " for a new case" if sort == "prediction" else ""
+    return f", with {level * 100:g}% {sort} intervals{purpose}" if sort else ""
+
+
 def _number(value: object) -> str:
     """Give four decimals, unless those would show a small number as zero. Text stays as it is."""
     if isinstance(value, float) and 0 < abs(value) < 0.00005:
@@ -66,19 +73,23 @@ def aligned(frame: pd.DataFrame) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def print_network(network: bp.Network, nodes: Sequence[Label], as_json: bool) -> None:
-    """Print a summary, a fitted model's report, and the parameters of `nodes`."""
-    graph = graph_of(network)
+def print_network(model: Model, nodes: Sequence[Label], as_json: bool) -> None:
+    """Print a summary, how the model was learned, and the parameters of `nodes`."""
+    posterior, network = posterior_of(model), as_network(model)
+    graph, fit = posterior.graph, posterior.fit
     chosen = graph.with_first_steps(map(graph.position, nodes))
-    fitted = network if isinstance(network, bp.FittedNetwork) else None
-    cases = {} if fitted is None else supports(graph, fit_of(fitted).sufficient)
+    cases = {} if fit is None else supports(graph, fit.sufficient)
+    document: dict[str, object] = {}
+    lines = []
+    if fit is not None:
+        fitted = bp.FittedNetwork(fit)
+        document, lines = _fit_document(fitted), str(fitted.report).splitlines()
+    elif posterior.chains is not None:
+        document, lines = _mixing(posterior.chains)
     if as_json:
-        document = {} if fitted is None else _fit_document(fitted)
         print(json_text(document | {"nodes": [_node_document(network, v, cases) for v in chosen]}))
         return
-    print(summary_of(network))
-    if fitted is not None:
-        print(*map(printable, str(fitted.report).splitlines()), sep="\n")
+    print(summary_of(network), *map(printable, lines), sep="\n")
     for v in chosen:
         frame = network.cpd(graph.nodes[v]).to_frame()
         if v in cases:
@@ -93,6 +104,19 @@ def _fit_document(model: bp.FittedNetwork) -> dict[str, object]:
     report = {name: getattr(model.report, name) for name in names}
     prior = None if model.prior is None else repr(model.prior)
     return {"method": model.method, "prior": prior, "report": report}
+
+
+def _mixing(chains: Chains) -> tuple[dict[str, object], list[str]]:
+    """Return the size of some draws and how well they have mixed, for JSON and as lines of text."""
+    diagnostics = bp.PosteriorDraws(chains).diagnostics
+    chain_count, draw_count, _ = chains.thetas.shape
+    by_node = diagnostics.reset_index().to_dict("records")
+    lines = [
+        f"Posterior means of {chain_count} chains of {draw_count:,} draws",
+        f"R-hat: at most {diagnostics['r_hat'].max():.3f}",
+        f"Effective sample size: at least {diagnostics['ess'].min():,.0f}",
+    ]
+    return {"chains": chain_count, "draws": draw_count, "diagnostics": by_node}, lines
 
 
 def _node_document(network: bp.Network, v: int, cases: dict[int, Floats]) -> dict[str, object]:

@@ -14,6 +14,7 @@ from bnlearn_params.formats.edge_list import read_edge_list
 from bnlearn_params.formats.limits import FileTooLargeError, check_byte_count, check_item_count
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.graph.structure import Structure, graph_of
+from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.network import Network
 from bnlearn_params.model.posterior import Model, posterior_of
 
@@ -152,7 +153,7 @@ def save(network: Model, path: PathLike) -> None:
     Parameters
     ----------
     network : Network or PosteriorDraws
-        What to write. Draws can go only to ``.json``.
+        What to write. Only ``.json`` holds draws; any other format gets the network of their means.
     path : str or path
         The extension, perhaps followed by ``.gz``, chooses the format: ``.json``, ``.bif``,
         ``.xml`` (also ``.xmlbif``, ``.bifxml``), ``.net``, ``.dne`` or ``.xdsl``. A file that
@@ -243,14 +244,12 @@ def _lines(network: Model, path: Path) -> Iterator[str]:
     """Yield the lines of the file that `save` writes."""
     if extension(path) == ".json":
         yield from model_json.write(network)
-    elif isinstance(network, Network):
+    else:
         write, comment = _WRITERS[extension(path)]
-        yield from write(network)
+        yield from write(as_network(network))
         # Netica's format has fields of its own for the states' values and titles.
         notes = write_notes(graph_of(network), with_aliases=extension(path) != ".dne")
         yield from map(comment.format, notes)
-    else:
-        raise FormatError(f"Only .json can hold draws. To write {path}, save their mean.")
 
 
 def _load_network(path: Path, encoding: str, expand: bool) -> Network:

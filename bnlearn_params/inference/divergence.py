@@ -23,17 +23,20 @@ from bnlearn_params.inference import mixture_integrals
 from bnlearn_params.inference.evidence import no_evidence
 from bnlearn_params.inference.one_case import expected, factor_marginals, mixtures_of, probabilities
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.posterior import Model, posterior_of
 
 
-def kl_divergence(p: Network, q: Network) -> float:
+def kl_divergence(p: Model, q: Model) -> float:
     """Return the Kullback–Leibler divergence KL(p ‖ q) = Σ p(x) log(p(x) / q(x)), in nats.
+
+    Draws stand for the network of their means, as a fit does: the divergence from a mixture of
+    networks has no exact value.
 
     Parameters
     ----------
-    p : Network
+    p : Network or PosteriorDraws
         The network that the expectation is under, such as the truth.
-    q : Network
+    q : Network or PosteriorDraws
         One with the same nodes and states, in any order. Its edges may differ, except into
         continuous nodes.
 
@@ -55,7 +58,7 @@ def kl_divergence(p: Network, q: Network) -> float:
     >>> round(bp.kl_divergence(fair, bent), 3)
     0.511
     """
-    ours, theirs = joint_of(p, "p"), joint_of(q, "q")
+    ours, theirs = posterior_of(p, "p").mean, posterior_of(q, "q").mean
     graph, nothing = ours.graph, no_evidence(ours.graph)
     alignment = Alignment(theirs.graph, graph, "q")
     position_in_p = {alignment.node(v): v for v in range(len(graph.nodes))}

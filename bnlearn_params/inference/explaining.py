@@ -1,5 +1,7 @@
 """Why an answer came out as it did."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -11,16 +13,16 @@ from bnlearn_params.inference.pooling import pooled_means
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures, batch_probabilities
 from bnlearn_params.inference.targets import unobserved_target
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.posterior import Model, posterior_of
 
 
-def explain(network: Network, target: Label, evidence: EvidenceLike) -> pd.DataFrame:
+def explain(network: Model, target: Label, evidence: EvidenceLike) -> pd.DataFrame:
     """Return how much each finding moves the answer, given all the other findings.
 
     Parameters
     ----------
-    network : Network
-        The model.
+    network : Network or PosteriorDraws
+        The model. With draws, each answer is the posterior predictive one, as from `query`.
     target : label
         A node that is not in the evidence.
     evidence : mapping
@@ -39,11 +41,11 @@ def explain(network: Network, target: Label, evidence: EvidenceLike) -> pd.DataF
     >>> changes["yes"].round(3).to_dict()
     {'smoke': 0.157, 'xray': 0.546}
     """
-    joint, scoring = joint_of(network), Scoring()
-    graph, case = joint.graph, evidence_in(joint, evidence)
+    joints, scoring = posterior_of(network).predictive, Scoring()
+    graph, case = joints[0].graph, evidence_in(joints[0], evidence)
     v = unobserved_target(graph, target, case)
     nodes = [u for u in map(graph.position, case.findings.keys()) if case.roles[u]]
-    answers = row_answers(joint, _without_each(case, nodes), v, scoring)
+    answers = row_answers(joints, _without_each(case, nodes), v, scoring)
     if np.isnan(answers[0]).any():
         raise case.impossible()
     scoring.warn()
@@ -64,9 +66,9 @@ def _without_each(case: Evidence, nodes: list[int]) -> Rows:
     return rows
 
 
-def row_answers(joint: Joint, rows: Rows, v: int, scoring: Scoring) -> Floats:
+def row_answers(joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring) -> Floats:
     """Return P(v | row), or a continuous node's mean, with the axes (row, state)."""
-    if v not in joint.graph.continuous:
-        return np.concatenate([p for _, p in batch_probabilities([joint], rows, v, scoring)])
-    batches = batch_mixtures([joint], rows, v, scoring)
+    if v not in joints[0].graph.continuous:
+        return np.concatenate([p for _, p in batch_probabilities(joints, rows, v, scoring)])
+    batches = batch_mixtures(joints, rows, v, scoring)
     return np.concatenate([pooled_means(mixtures) for _, mixtures in batches])[:, None]

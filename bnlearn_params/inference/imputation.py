@@ -1,24 +1,39 @@
-"""Filling the gaps of a table with each row's jointly most probable completion."""
+"""Filling the gaps of a table: once, most probably, or several times at random.
 
-from collections.abc import Iterator
+The second is multiple imputation. Completion d draws θ_d from the posterior, and then the gaps from
+P(gaps | row, θ_d), so that the completions differ by all that is unknown about the gaps.
+"""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import GAP, Codes, Flags, starts_of
+from bnlearn_params import settings
+from bnlearn_params.arrays import GAP, Codes, Flags, Floats, starts_of
 from bnlearn_params.data.encoding import state_lookup
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.raw import Column, Numbers, RawBlock, narrowed
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import table_of
+from bnlearn_params.engines.sampling.variates import Seed, generator
+from bnlearn_params.errors import BayesNetError, TooLargeError, advice, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, as_number, exact_key, label_index
-from bnlearn_params.inference.completion import best_completions
+from bnlearn_params.inference.completion import RandomCompleter, best_completions
 from bnlearn_params.inference.prediction import Scoring, joined
 from bnlearn_params.inference.sampling import categorical, column_of
 from bnlearn_params.inference.set_numbers import warn_if_setting_is_overridden
-from bnlearn_params.model.posterior import Model, posterior_of
+from bnlearn_params.model.draws import thinned
+from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
+
+_MOST_DRAWS = 10_000
+"""Each completion is a frame of its own, which takes a millisecond however small it is."""
+_LEFT_AS_NAN = "their gaps are left as NaN"
+
+Block = tuple[Rows, list[RawBlock]]
+"""Rows that are completed together, and the raw blocks that they were read from."""
 
 
 def _recoded(codes: Codes, labels: list[Label], categories: pd.Index) -> Codes:
@@ -90,44 +105,151 @@ def _holds_numbers(graph: Graph, v: int, raw: RawBlock) -> bool:
     )
 
 
+def _filled_frames(graph: Graph, block: Block, filled: Rows, data: Data) -> Iterator[pd.DataFrame]:
+    """Yield the frame of each of a block's raw blocks, with its gaps taken from `filled`."""
+    rows, raws = block
+    # Sequences were gathered from all blocks and sorted, so each block takes its rows back.
+    order = np.arange(len(rows))[rows.data_order()]
+    for raw, own in zip(raws, np.split(order, starts_of(map(len, raws))[1:-1]), strict=True):
+        pair = (rows, filled) if rows.places is None else (rows.take(own), filled.take(own))
+        yield _filled_frame(graph, raw, *pair, isinstance(table_of(data), pd.DataFrame))
+
+
 def imputed_blocks(network: Model, data: Data, unknown: str) -> Iterator[pd.DataFrame]:
-    """Yield the rows of `impute` a block at a time."""
-    joint, scoring = posterior_of(network).mean, Scoring("their gaps are left as NaN")
+    """Yield the rows of a single imputation a block at a time."""
+    joint, scoring = posterior_of(network).mean, Scoring(_LEFT_AS_NAN)
     for rows, raws in scored_blocks(joint.graph, data, unknown, whole=True):
         warn_if_setting_is_overridden(joint, rows)
         filled, possible, approximate = best_completions(joint, rows)
         scoring.impossible.add(rows, ~possible)
         scoring.approximate += approximate
-        # Sequences were gathered from all blocks and sorted, so each block takes its rows back.
-        order = np.arange(len(rows))[rows.data_order()]
-        for raw, own in zip(raws, np.split(order, starts_of(map(len, raws))[1:-1]), strict=True):
-            pair = (rows, filled) if rows.places is None else (rows.take(own), filled.take(own))
-            yield _filled_frame(joint.graph, raw, *pair, isinstance(table_of(data), pd.DataFrame))
+        yield from _filled_frames(joint.graph, (rows, raws), filled, data)
     scoring.warn()
 
 
-def impute(network: Model, data: Data, *, unknown: str = "error") -> pd.DataFrame:
+def _check_cells(cells: int, what: str, remedy: str) -> None:
+    if cells > settings.tree_cells:
+        raise TooLargeError(
+            f"{what} would have {cells:,} cells or more, past the limit of "
+            f"{settings.tree_cells:,}. {remedy}, or raise bnlearn_params.settings.tree_cells."
+        )
+
+
+def _checked_draws(draws: int) -> int:
+    name = advice("draws", "--draws")
+    if (count := whole_number(name, draws, 1)) > _MOST_DRAWS:
+        raise TooLargeError(
+            f"{name} is {count:,}, past the limit of {_MOST_DRAWS:,} completions. From 20 to 100 "
+            "are enough for Rubin's rules."
+        )
+    return count
+
+
+def _thetas(posterior: ParameterPosterior, count: int, random: np.random.Generator) -> Floats:
+    """Return a θ for each of `count` completions. A model with no uncertainty repeats its own."""
+    size = len(posterior.mean.theta)
+    if not posterior.has_uncertainty:
+        return np.broadcast_to(posterior.mean.theta, (count, size))
+    _check_cells(count * size, f"{count:,} draws of {size:,} parameters", "Take fewer draws")
+    thetas = thinned(posterior.draws(random, count), count)
+    if len(thetas) < count:
+        raise BayesNetError(
+            f"{count:,} completions each need a draw of their own, and the model holds only "
+            f"{len(thetas):,}. Ask for fewer, or sample more from the posterior."
+        )
+    return thetas
+
+
+def _held(blocks: Iterable[Block], draws: int) -> list[Block]:
+    """Read all blocks before any is completed, and stop once the result would be too large."""
+    held, cells = [], 0
+    for rows, raws in blocks:
+        held.append((rows, raws))
+        extra = len(rows.absent)
+        cells += sum(raw.frame.size + len(raw) * extra for raw in raws if raw.frame is not None)
+        remedy = "Take fewer draws, stream them to a file with the command bnlearn-params impute"
+        _check_cells(cells * draws, f"{draws:,} completions of this data", remedy)
+    return held
+
+
+def drawn_blocks(
+    network: Model, data: Data, unknown: str, draws: int, seed: Seed, *, is_streamed: bool
+) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Yield every completion of a block of rows, with its number, and then those of the next.
+
+    Unless the result `is_streamed`, all of it must fit within the limit on cells.
+    """
+    posterior, draws, random = posterior_of(network), _checked_draws(draws), generator(seed)
+    graph, scoring = posterior.graph, Scoring(_LEFT_AS_NAN)
+    blocks: Iterable[Block] = scored_blocks(graph, data, unknown, whole=True)
+    if not is_streamed:
+        blocks = _held(blocks, draws)
+    thetas, with_gaps = _thetas(posterior, draws, random), set[int]()
+    for rows, raws in blocks:
+        warn_if_setting_is_overridden(posterior.mean, rows)
+        completer = RandomCompleter(posterior.mean, rows, draws)
+        is_impossible = np.zeros(len(rows), np.bool_)
+        for number, theta in enumerate(thetas):
+            filled, is_possible = completer.completed(theta, random)
+            is_impossible |= ~is_possible
+            for frame in _filled_frames(graph, (rows, raws), filled, data):
+                yield number, frame
+        scoring.impossible.add(rows, is_impossible)
+        scoring.approximate += completer.approximate
+        with_gaps.update(v for v in range(graph.width) if (rows.columns[v] < 0).any())
+    scoring.warn()
+    if with_gaps:
+        posterior.warn_if_poor(_bearing_on(graph, with_gaps))
+
+
+def _bearing_on(graph: Graph, gaps: set[int]) -> list[int]:
+    """Return the nodes whose parameters a completion rests on: those with a gap in their family."""
+    families = ([*parents, v] for v, parents in enumerate(graph.parents))
+    return [family[-1] for family in families if any(graph.sources[u] in gaps for u in family)]
+
+
+def impute(
+    network: Model, data: Data, *, unknown: str = "error", draws: int | None = None, seed: Seed = 0
+) -> pd.DataFrame:
     """Return a copy of the data with its gaps filled.
 
-    The discrete gaps of a row, or of a sequence, get the states that are jointly most probable. A
-    Gaussian gap gets its mean given what was observed, and not given those states. A gap in a
-    binned column gets the label of a bin.
+    By default the discrete gaps of a row, or of a sequence, get the states that are jointly most
+    probable. A Gaussian gap gets its mean given what was observed, and not given those states.
+    Those are best guesses, which vary less than real values do. To analyse the filled data, pass
+    `draws`, analyse each completion, and combine the results by Rubin's rules.
+
+    Either way, a gap in a binned column gets the label of a bin, as the network knows nothing of
+    the numbers within one. To have numbers drawn, make the node Gaussian.
 
     Parameters
     ----------
     network : Network or PosteriorDraws
-        The model. For draws it is their mean that is used, as a maximum cannot be averaged.
+        The model. The most probable completion under posterior draws is that of their mean, as a
+        maximum cannot be averaged.
     data : DataFrame, path, DataFile or Sequences
         The rows, in any form that `fit` reads.
     unknown : {"error", "gap"}, default "error"
         What to do with a label that is not one of its node's states. With "gap" it counts as
         unobserved, and one warning says how many there were.
+    draws : int, optional
+        The number of random completions, at most 10,000. Each is made under its own draw of the
+        parameters: a new one from a fit, or one of the stored draws, evenly spaced over all chains.
+        A plain network or a discriminative fit has no posterior, so only the gaps are drawn.
+        Rubin's rules assume that the model was fitted on this data.
+    seed : int or numpy.random.Generator, default 0
+        For `draws`. The same seed gives the same completions.
 
     Returns
     -------
     DataFrame
         Observed cells and extra columns are kept. Nodes that have no column are added at the end.
-        A row that the network holds impossible keeps its gaps, with a warning.
+        A row that the network holds impossible keeps its gaps, with a warning. With `draws`, the
+        completions are stacked under an outer index level `draw`, which counts from 0.
+
+    Raises
+    ------
+    TooLargeError
+        If the completions would together have more cells than `settings.tree_cells`.
 
     Examples
     --------
@@ -138,5 +260,20 @@ def impute(network: Model, data: Data, *, unknown: str = "error") -> pd.DataFram
       smoke bronc dysp
     0   yes   yes  yes
     1    no    no   no
+
+    A share by Rubin's rules. Its variance is that within the completions, plus that between them:
+
+    >>> cases = bp.sample(bp.example("asia"), 400, seed=0)[["smoke", "bronc"]]
+    >>> cases.loc[:199, "bronc"] = None
+    >>> filled = bp.impute(bp.fit("[smoke][bronc|smoke]", cases[200:]), cases, draws=50)
+    >>> shares = (filled["bronc"] == "yes").groupby(level="draw").mean()
+    >>> variance = (shares * (1 - shares) / 400).mean() + (1 + 1 / 50) * shares.var()
+    >>> print(f"{shares.mean():.1f} ± {1.96 * variance**0.5:.1f}")
+    0.5 ± 0.1
     """
-    return joined(imputed_blocks(network, data, unknown), data)
+    if draws is None:
+        return joined(imputed_blocks(network, data, unknown), data)
+    parts: dict[int, list[pd.DataFrame]] = {}
+    for number, frame in drawn_blocks(network, data, unknown, draws, seed, is_streamed=False):
+        parts.setdefault(number, []).append(frame)
+    return pd.concat({number: joined(own, data) for number, own in parts.items()}, names=["draw"])

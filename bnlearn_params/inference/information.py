@@ -1,5 +1,7 @@
 """What to observe next: the mutual information of each node with a target."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -10,17 +12,23 @@ from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.inference import mixture_integrals
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
 from bnlearn_params.inference.explaining import row_answers
-from bnlearn_params.inference.one_case import mixtures_of, probabilities, state_marginals
 from bnlearn_params.inference.pooling import pooled_mixtures
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures
+from bnlearn_params.inference.predictive import (
+    predictive_answer,
+    predictive_marginals,
+    predictive_mixtures,
+)
 from bnlearn_params.inference.targets import unobserved_target
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.draws import thinned
+from bnlearn_params.model.posterior import Model, posterior_of
+
+_MOST_INTEGRATED_DRAWS = 200
+"""Quadrature solves each of its points under every draw, so it takes no more than these."""
 
 
-def value_of_information(
-    network: Network, target: Label, evidence: EvidenceLike = None
-) -> pd.Series:
+def value_of_information(network: Model, target: Label, evidence: EvidenceLike = None) -> pd.Series:
     """Return how much observing each node would be expected to tell about the target.
 
     That is the mutual information I(target; node | evidence): the expected fall in the target's
@@ -28,8 +36,9 @@ def value_of_information(
 
     Parameters
     ----------
-    network : Network
-        The model.
+    network : Network or PosteriorDraws
+        The model. With draws it is the information in the posterior predictive distribution. Where
+        either node is continuous, at most 200 evenly spaced draws are used.
     target : label
         A node that is not in the evidence.
     evidence : mapping, optional
@@ -46,57 +55,58 @@ def value_of_information(
     >>> bp.value_of_information(bp.example("asia"), "lung").head(2).round(3).to_dict()
     {'either': 0.185, 'xray': 0.128}
     """
-    joint = joint_of(network)
-    graph, case = joint.graph, evidence_in(joint, evidence)
+    posterior = posterior_of(network)
+    graph, case = posterior.graph, evidence_in(posterior.mean, evidence)
     v = unobserved_target(graph, target, case)
     nodes = [u for u in range(len(graph.nodes)) if u != v and case.roles[u] != OBSERVED]
     information: Floats = np.zeros(len(graph.nodes))
     if v not in graph.continuous:
-        information = _between_discrete_nodes(joint, v, case)
+        information = _between_discrete_nodes(posterior.predictive, v, case)
+    fewer = [Joint(graph, theta) for theta in thinned(posterior.thetas, _MOST_INTEGRATED_DRAWS)]
     for u in nodes:
         if {u, v} & graph.continuous:
-            information[u] = _with_a_number(joint, v, case, u)
+            information[u] = _with_a_number(fewer, v, case, u)
     index = label_index([graph.nodes[u] for u in nodes], "node")
     result = pd.Series(np.maximum(information[nodes], 0), index, name="information")
     return result.sort_values(ascending=False, kind="stable")
 
 
-def _between_discrete_nodes(joint: Joint, v: int, case: Evidence) -> Floats:
+def _between_discrete_nodes(joints: Sequence[Joint], v: int, case: Evidence) -> Floats:
     """Return I(v; u) = H(u) − H(u | v) for all discrete u, from one pass for each state of v."""
-    p = probabilities(joint, [v], case)
+    p, _, _ = predictive_answer(joints, [v], case)
     possible = p.nonzero()[0]
     # P(u | v) has the axes (state of v, state of any variable).
-    given_v = np.array([state_marginals(joint, case.observing([v], x)) for x in possible])
+    given_v = np.array([predictive_marginals(joints, case.observing([v], x)) for x in possible])
     terms = _entropy_terms(p[possible] @ given_v) - p[possible] @ _entropy_terms(given_v)
-    return np.add.reduceat(terms, joint.factors.scopes.state_start[:-1])
+    return np.add.reduceat(terms, joints[0].factors.scopes.state_start[:-1])
 
 
-def _with_a_number(joint: Joint, v: int, case: Evidence, u: int) -> float:
+def _with_a_number(joints: Sequence[Joint], v: int, case: Evidence, u: int) -> float:
     """Return I(v; u) = H(v) − E H(v | u), where at least one of the two is continuous."""
-    is_number = u in joint.graph.continuous
+    is_number = u in joints[0].graph.continuous
 
     def entropies_given(values: Floats) -> Floats:
         rows = case.repeated(len(values))
         rows.columns[u][:] = 0 if is_number else values  # the code 0 marks a number as observed
         if is_number:
             rows.reals[u] = values
-        return _entropies(joint, rows, v)
+        return _entropies(joints, rows, v)
 
     if is_number:
-        [mixture], _ = mixtures_of(joint, [u], case)
+        [mixture], _ = predictive_mixtures(joints, [u], case)
         remaining = mixture_integrals.expectation(mixture, entropies_given)
     else:
-        p = probabilities(joint, [u], case)
+        p, _, _ = predictive_answer(joints, [u], case)
         remaining = float(p[p > 0] @ entropies_given(np.flatnonzero(p).astype(np.float64)))
-    return float(_entropies(joint, case.row, v)[0]) - remaining
+    return float(_entropies(joints, case.row, v)[0]) - remaining
 
 
-def _entropies(joint: Joint, rows: Rows, v: int) -> Floats:
+def _entropies(joints: Sequence[Joint], rows: Rows, v: int) -> Floats:
     """Return H(v | row) for each row, or 0 for an impossible row."""
-    if v not in joint.graph.continuous:
-        p = np.nan_to_num(row_answers(joint, rows, v, Scoring()))
+    if v not in joints[0].graph.continuous:
+        p = np.nan_to_num(row_answers(joints, rows, v, Scoring()))
         return np.asarray(_entropy_terms(p).sum(axis=1))
-    batches = batch_mixtures([joint], rows, v, Scoring())
+    batches = batch_mixtures(joints, rows, v, Scoring())
     return np.concatenate([mixture_integrals.entropies(pooled_mixtures(x)) for _, x in batches])
 
 

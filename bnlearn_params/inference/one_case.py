@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
+from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.engines.choice import solver_for
 from bnlearn_params.engines.elimination.pruning import query_task, task_over_draws
 from bnlearn_params.engines.factor_graph import FactorGraph
@@ -34,7 +34,7 @@ def case_solver(joint: Joint, case: Evidence, task: Task) -> Solver:
         return solver_for(joint.factors, case.row, case.roles, task)
 
 
-def _query_solver(joint: Joint, targets: Sequence[int], case: Evidence, draws: int = 1) -> Solver:
+def query_solver(joint: Joint, targets: Sequence[int], case: Evidence, draws: int = 1) -> Solver:
     """Return a solver for P(targets | case), to be run with so many values of θ."""
     graph, v = joint.graph, targets[0]
     if v in graph.continuous and case.roles[v]:
@@ -60,7 +60,7 @@ def answer(joint: Joint, targets: Sequence[int], case: Evidence) -> Answer:
 
 
 def _solved(joint: Joint, targets: Sequence[int], case: Evidence) -> Answer:
-    solver = _query_solver(joint, targets, case)
+    solver = query_solver(joint, targets, case)
     with naming(joint.graph):
         log_p, p, errors = solver.answers(joint.values)
     case.check_possible(log_p[0])
@@ -74,7 +74,7 @@ def probabilities(joint: Joint, targets: Sequence[int], case: Evidence) -> Float
 
 def mixtures_of(joint: Joint, nodes: Sequence[int], case: Evidence) -> tuple[list[Mixtures], bool]:
     """Return the distributions of unobserved continuous nodes, and whether they are approximate."""
-    solver = _query_solver(joint, nodes, case)
+    solver = query_solver(joint, nodes, case)
     with naming(joint.graph):
         log_p, mixtures = solver.mixtures(joint.values, nodes)
     case.check_possible(log_p[0])
@@ -88,7 +88,7 @@ def answers_by_draw(graph: Graph, thetas: Floats, targets: list[int], case: Evid
     the case is impossible only if all do.
     """
     first = Joint(graph, thetas[0])
-    solver = _query_solver(first, targets, case, len(thetas))
+    solver = query_solver(first, targets, case, len(thetas))
     warn_if_approximate(solver.approximate_count)
     values = map(first.assembly.values, thetas)
     with naming(graph):
@@ -114,27 +114,17 @@ def expected(joint: Joint, case: Evidence, factors: Flags) -> Expectation:
 def factor_marginals(joint: Joint, case: Evidence) -> Floats:
     """Return P(scope | case) for every factor, laid out as the factors' cells are."""
     factors = joint.factors
-    if factors.density_scopes or _whole_tree_is_cheap(factors, case.roles):
+    if takes_whole_tree(factors, case.roles):
         return expected(joint, case, factors.all_but()).counts
     return np.concatenate([probabilities(joint, scope, case) for scope in factors.scope_of])
 
 
-def _whole_tree_is_cheap(factors: FactorGraph, roles: Ints) -> bool:
+def takes_whole_tree(factors: FactorGraph, roles: Ints) -> bool:
+    """Whether all marginals are to come from one pass, and not from a query for each factor."""
+    if factors.density_scopes:
+        return True
     try:
         plan = make_plan(factors, roles, factors.all_but(), gradients=True)
     except EntangledError:
         return False
     return plan.work <= _MOST_WHOLE_TREE_WORK
-
-
-def state_marginals(joint: Joint, case: Evidence) -> Floats:
-    """Return P(variable | case) for all variables. `scopes.state_start` says where each begins."""
-    factors, counts = joint.factors, factor_marginals(joint, case)
-    return summed_by(factors.derived(_own_states), counts, factors.scopes.state_start[-1])
-
-
-def _own_states(factors: FactorGraph) -> Ints:
-    """Return, for each cell, the place of its own variable's state among all states."""
-    within_factor = np.arange(factors.size) - factors.per_cell(factors.offsets[:-1])
-    state = within_factor % factors.per_cell(factors.cards)  # the own variable is the last axis
-    return np.asarray(factors.per_cell(factors.scopes.state_start[:-1]) + state)

@@ -1,6 +1,7 @@
 """The verbs that answer for one case: `query`, `marginals` and `most_probable`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,21 +9,28 @@ import pandas as pd
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.completion import best_completions
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
+from bnlearn_params.inference.mixture_distribution import MixtureDistribution
 from bnlearn_params.inference.mixtures import distribution_of
-from bnlearn_params.inference.one_case import answer, mixtures_of, state_marginals
+from bnlearn_params.inference.predictive import (
+    predictive_answer,
+    predictive_marginals,
+    predictive_mixtures,
+)
 from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.inference.targets import Targets, read_targets
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.draws import predictive_of
+from bnlearn_params.model.posterior import Model, posterior_of
 
 
-def query(network: Network, target: Targets, evidence: EvidenceLike = None) -> Any:
+def query(network: Model, target: Targets, evidence: EvidenceLike = None) -> Any:
     """Return the distribution of a target given some evidence.
 
     Parameters
     ----------
-    network : Network
-        The model. One with edges across time must first go through `unroll`.
+    network : Network or PosteriorDraws
+        The model. One with edges across time must first go through `unroll`. Draws give the
+        posterior predictive distribution: their answers, each weighted by P(evidence | draw).
     target : label or list of labels
         A node, or several discrete nodes for their joint distribution.
     evidence : mapping, optional
@@ -47,12 +55,12 @@ def query(network: Network, target: Targets, evidence: EvidenceLike = None) -> A
     >>> bp.query(bp.example("asia"), "lung", {"smoke": "yes", "xray": "yes"}).round(3).to_dict()
     {'yes': 0.646, 'no': 0.354}
     """
-    joint = joint_of(network)
-    targets, index = read_targets(joint.graph, target)
-    case = evidence_in(joint, evidence)
+    joints = predictive_of(network)
+    targets, index = read_targets(joints[0].graph, target)
+    case = evidence_in(joints[0], evidence)
     if index is None:
-        return _distributions(joint, targets, case)[0]
-    p, is_approximate, errors = answer(joint, targets, case)
+        return _distributions(joints, targets, case)[0]
+    p, is_approximate, errors = predictive_answer(joints, targets, case)
     result = pd.Series(p, index, name="probability", copy=False)
     if is_approximate:
         warn_if_approximate(1)
@@ -62,20 +70,22 @@ def query(network: Network, target: Targets, evidence: EvidenceLike = None) -> A
     return result
 
 
-def _distributions(joint: Joint, nodes: list[int], case: Evidence) -> list[object]:
+def _distributions(joints: Sequence[Joint], nodes: list[int], case: Evidence) -> list[object]:
     """Return what `query` does for each of some unobserved continuous nodes."""
-    mixtures, is_approximate = mixtures_of(joint, nodes, case)
+    mixtures, is_approximate = predictive_mixtures(joints, nodes, case)
     warn_if_approximate(is_approximate)
+    if len(joints) > 1:  # SciPy's own mixture would hold an object for each draw, and be very slow
+        return [MixtureDistribution(mixture) for mixture in mixtures]
     return [distribution_of(mixture, is_approximate) for mixture in mixtures]
 
 
-def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, Any]:
+def marginals(network: Model, evidence: EvidenceLike = None) -> dict[Label, Any]:
     """Return the distribution of every node given some evidence, for less than a query each.
 
     Parameters
     ----------
-    network : Network
-        The model.
+    network : Network or PosteriorDraws
+        The model. Draws give the posterior predictive distributions, as for `query`.
     evidence : mapping, optional
         {node: finding}, as for `query`.
 
@@ -91,27 +101,31 @@ def marginals(network: Network, evidence: EvidenceLike = None) -> dict[Label, An
     >>> answers["bronc"].round(3).to_dict()
     {'yes': 0.6, 'no': 0.4}
     """
-    joint = joint_of(network)
-    graph, case = joint.graph, evidence_in(joint, evidence)
-    flat, starts = state_marginals(joint, case), joint.factors.scopes.state_start
+    return marginals_under(predictive_of(network), evidence)
+
+
+def marginals_under(joints: Sequence[Joint], evidence: EvidenceLike) -> dict[Label, Any]:
+    """Return what `marginals` does, pooled over some joints."""
+    graph, case = joints[0].graph, evidence_in(joints[0], evidence)
+    flat, starts = predictive_marginals(joints, case), joints[0].factors.scopes.state_start
     results: dict[int, object] = {v: values[0] for v, values in case.row.reals.items()}
     if unobserved := [v for v in graph.continuous if not case.roles[v]]:
-        results.update(zip(unobserved, _distributions(joint, unobserved, case), strict=True))
+        results.update(zip(unobserved, _distributions(joints, unobserved, case), strict=True))
     for v in set(range(len(graph.nodes))) - graph.continuous:
         p, index = flat[starts[v] : starts[v + 1]], graph.pandas_index(v)
         results[v] = pd.Series(p / math.fsum(p), index, name="probability", copy=False)
     return {node: results[v] for v, node in enumerate(graph.nodes)}
 
 
-def most_probable(network: Network, evidence: EvidenceLike = None) -> dict[Label, Any]:
+def most_probable(network: Model, evidence: EvidenceLike = None) -> dict[Label, Any]:
     """Return the most probable explanation: the likeliest states of all nodes together.
 
     It can differ from the likeliest state of each node on its own.
 
     Parameters
     ----------
-    network : Network
-        The model.
+    network : Network or PosteriorDraws
+        The model. For draws it is their mean that is used, as a maximum cannot be averaged.
     evidence : mapping, optional
         {node: finding}, as for `query`.
 
@@ -128,7 +142,7 @@ def most_probable(network: Network, evidence: EvidenceLike = None) -> dict[Label
     >>> [node for node, state in best.items() if state == "yes"]
     ['smoke', 'lung', 'bronc', 'either', 'xray', 'dysp']
     """
-    joint = joint_of(network)
+    joint = posterior_of(network).mean
     graph, case = joint.graph, evidence_in(joint, evidence)
     filled, is_possible, approximate = best_completions(joint, case.row)
     if not is_possible[0]:

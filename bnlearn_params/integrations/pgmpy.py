@@ -19,7 +19,9 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import KINDS_BY_MODEL, Structure
 from bnlearn_params.graph.time import Previous, source_of
 from bnlearn_params.inference.unrolling import unroll
+from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.posterior import Model
 from bnlearn_params.nodes.gaussian.model import Gaussian
 
 PgmpyObject: TypeAlias = Any
@@ -28,7 +30,7 @@ PgmpyObject: TypeAlias = Any
 KINDS_BY_MODEL["LinearGaussianBayesianNetwork"] = Gaussian()
 
 
-def to_pgmpy(network: Network) -> PgmpyObject:
+def to_pgmpy(network: Model) -> PgmpyObject:
     """Convert a network to a pgmpy model with the same names, states and order of parents.
 
     Only the parameters are carried over, and not the counts or the posterior of a fit. A discrete
@@ -36,8 +38,9 @@ def to_pgmpy(network: Network) -> PgmpyObject:
 
     Parameters
     ----------
-    network : Network
-        A network that is all discrete, or all Gaussian and not over time.
+    network : Network or PosteriorDraws
+        A network that is all discrete, or all Gaussian and not over time. Draws give the network of
+        their means.
 
     Returns
     -------
@@ -62,6 +65,7 @@ def to_pgmpy(network: Network) -> PgmpyObject:
     >>> model.get_cpds("lung").get_values().tolist()  # one column for each state of "smoke"
     [[0.1, 0.01], [0.9, 0.99]]
     """
+    network = as_network(network)
     graph = joint_of(network).graph
     models = require("pgmpy.models", "pgmpy")
     if graph.continuous and (graph.is_dynamic or len(graph.continuous) < len(graph.nodes)):

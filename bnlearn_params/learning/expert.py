@@ -12,7 +12,9 @@ from bnlearn_params.errors import shown
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.inference.evidence import no_evidence
 from bnlearn_params.inference.one_case import factor_marginals, probabilities
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.draws import as_network
+from bnlearn_params.model.network import joint_of
+from bnlearn_params.model.posterior import Model
 from bnlearn_params.nodes.table.checks import by_position
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import TablePrior, pseudo_count
@@ -26,8 +28,9 @@ class Expert(TablePrior):
 
     Parameters
     ----------
-    network : Network
-        It is matched by the names of nodes and states. The parents must be the same.
+    network : Network or PosteriorDraws
+        It is matched by the names of nodes and states. The parents must be the same. Of draws, only
+        the network of their means is kept: it is `ess` that says how certain that is.
     ess : float or {node: float}
         The equivalent sample size.
     per_row : bool
@@ -45,12 +48,13 @@ class Expert(TablePrior):
     [0.6, 0.4]
     """
 
-    network: Network
+    network: Model
     ess: float | Mapping[Any, float]
     _: KW_ONLY
     per_row: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "network", as_network(self.network))
         graph = joint_of(self.network).graph
         ess: float | dict[object, float]
         if isinstance(self.ess, Mapping):

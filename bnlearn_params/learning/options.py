@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from bnlearn_params.errors import nonnegative_number, whole_number
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.draws import as_network
+from bnlearn_params.model.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +20,9 @@ class EMOptions:
     restarts : int, optional
         The number of runs, of which the best is kept. By default 5 if there are hidden nodes and
         no `start`, and otherwise 1.
-    start : Network, optional
-        Where the first run begins. It also settles which hidden state has which name.
+    start : Network or PosteriorDraws, optional
+        Where the first run begins. It also settles which hidden state has which name. Of draws,
+        only the network of their means is kept.
     seed : int or None
         For the beginnings of the other runs.
     accelerate : bool
@@ -50,4 +52,4 @@ class EMOptions:
         if self.restarts is not None:
             whole_number("restarts", self.restarts, 0)
         if self.start is not None:
-            joint_of(self.start, "start")
+            object.__setattr__(self, "start", as_network(self.start, "start"))

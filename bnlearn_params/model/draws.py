@@ -3,20 +3,25 @@
 Inside the package they are `Chains`. Verbs reach them through `model/posterior.py`.
 """
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bnlearn_params.arrays import Floats, read_only
+from bnlearn_params.errors import BayesNetError
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.structure import Structure, structure_of
 from bnlearn_params.graph.time import Previous
 from bnlearn_params.model.assembly import Joint, assembly_of
-from bnlearn_params.model.network import Network, network_of
+from bnlearn_params.model.network import Network, joint_of, network_of
+from bnlearn_params.nodes.estimator import Marginals
 from bnlearn_params.nodes.table.constraints import Constraint
+from bnlearn_params.nodes.table.drawn import DrawnTable
+from bnlearn_params.nodes.views import Posterior
 
 
 class Chains(NamedTuple):
@@ -43,13 +48,22 @@ class Chains(NamedTuple):
         theta[assembly.parts[0]] = assembly.tables.layout.normalised(theta[assembly.parts[0]])
         return Joint(self.graph, theta)
 
+    def posterior(self, v: int) -> DrawnTable | Posterior:
+        """Summarise the draws of node v's parameters, in the form that a fit gives them."""
+        graph, assembly = self.graph, assembly_of(self.graph)
+        if assembly.is_table(v) and all(graph.position(c.node) != v for c in self.constraints):
+            return DrawnTable(graph, v, self.flat[:, assembly.part(v)])
+        model, own = assembly.local(self.flat, v)
+        quantile = partial(np.quantile, own, axis=0)
+        return Posterior(model, v, Marginals(own.mean(0), own.std(0), quantile))
+
 
 class PosteriorDraws:
     """Parameters drawn from their posterior by `sample_posterior`.
 
-    Draws are a model: they give intervals and effects, and can be used to predict, plotted, and
-    saved as `.json`. In a prediction, each draw counts for as much as it makes the evidence likely,
-    which gives the posterior predictive distribution.
+    Every function that takes a network takes draws. In a query or a prediction, each draw counts
+    for as much as it makes the evidence likely, which gives the posterior predictive distribution.
+    A function that can use only one network takes their `mean`, and says so.
 
     `draws[node]` is a read-only array with the axes chain and draw, then those of the node's table.
     For another kind of node it is the dict of its parameters, each with those two axes in front.
@@ -101,6 +115,35 @@ class PosteriorDraws:
         """The network of posterior means."""
         return network_of(self._chains.mean())
 
+    def posterior(self, node: Label) -> Any:
+        """Return the posterior of a node's parameters, summarised over the draws of all chains.
+
+        Parameters
+        ----------
+        node : label
+            Any node that was not fixed.
+
+        Returns
+        -------
+        object
+            With `mean`, `variance`, `interval` and `to_frame`, in the form that
+            `FittedNetwork.posterior` gives them: arrays for a plain table with no constraints, and
+            else a `Posterior`. Intervals are quantiles of the draws.
+
+        Examples
+        --------
+        >>> import bnlearn_params as bp
+        >>> tosses = {"coin": ["heads"] * 6 + ["tails"] * 2}
+        >>> draws = bp.sample_posterior("[coin]", tosses, prior=bp.priors.Symmetric(1), seed=0)
+        >>> draws.posterior("coin").mean.round(1).tolist()
+        [0.7, 0.3]
+        """
+        graph = self._chains.graph
+        v = graph.position(node)
+        if v in self._chains.fixed:
+            raise BayesNetError(f"The table of {graph.name(v)} was fixed, so it has no posterior.")
+        return self._chains.posterior(v)
+
     @property
     def diagnostics(self) -> pd.DataFrame:
         """Per node, the largest `r_hat` and the smallest bulk effective sample size `ess`."""
@@ -151,3 +194,26 @@ def _r_hat_and_ess(thetas: Floats) -> tuple[Floats, Floats]:
 
 def chains_of(draws: PosteriorDraws) -> Chains:
     return draws._chains
+
+
+def as_network(model: Network | PosteriorDraws, name: str = "network") -> Network:
+    """Return a network or a fit as it is, and draws as their mean. Refuse anything else."""
+    if isinstance(model, PosteriorDraws):
+        return model.mean
+    joint_of(model, name)
+    return model
+
+
+def predictive_of(model: Network | PosteriorDraws) -> Sequence[Joint]:
+    """Return `posterior_of(model).predictive` alone, as a small query would notice the rest."""
+    if isinstance(model, PosteriorDraws):
+        chains = chains_of(model)
+        return [Joint(chains.graph, theta) for theta in chains.flat]
+    return (joint_of(model),)
+
+
+def thinned(thetas: Floats, most: int) -> Floats:
+    """Return at most so many draws, evenly spaced, and thus spread over all chains."""
+    if len(thetas) <= most:
+        return thetas
+    return thetas[(2 * np.arange(most) + 1) * len(thetas) // (2 * most)]

@@ -10,10 +10,11 @@ from bnlearn_params.errors import BayesNetError, StructureError, listed, tail_pr
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
 from bnlearn_params.inference.queries import query
-from bnlearn_params.model.network import network_of
+from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import Model, learned_posterior_of, posterior_of
 from bnlearn_params.nodes.table.dirichlet import Dirichlet, beta_interval
 from bnlearn_params.plot import style
+from bnlearn_params.plot.node_posterior import interval_label
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, Axes
 
 _DRAWS = 4000
@@ -47,9 +48,9 @@ def density(
 ) -> Axes:
     """Plot the posterior density of P(`node` = `state` | `given`), with its interval shaded.
 
-    For a fitted table with no constraints that is a Beta density, and the prior is drawn too.
-    Otherwise it is a histogram of draws. For a continuous node, the plot shows the distribution of
-    the node's own value.
+    For a fitted table with no constraints that is the Beta density with the cell's mean and
+    variance, and any prior is drawn too. Otherwise it is a histogram of draws. For a continuous
+    node, the plot shows the distribution of the node's own value, as `query` gives it.
 
     Parameters
     ----------
@@ -77,7 +78,7 @@ def density(
     >>> model = bp.fit("[coin]", tosses, prior=bp.priors.Symmetric(1))
     >>> ax = bp.plot.density(model, "coin", "heads")
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
-    ['Posterior: Beta(4, 2)', '95% interval', 'Prior: Beta(1, 1)']
+    ['Posterior: Beta(4, 2)', '95% credible interval', 'Prior: Beta(1, 1)']
     """
     posterior = posterior_of(model, "model")
     given = dict(findings_of(given))
@@ -85,18 +86,18 @@ def density(
     pairs = ", ".join(f"{name} = {value}" for name, value in given.items())
     conditions = f" | {pairs}" if given else ""
     if v in posterior.graph.continuous:
-        curve = _value_density(query(network_of(posterior.mean), node, given), level)
-        label = f"{node}{conditions}"
+        curve = _value_density(query(model, node, given), level)
+        label, band_name = f"{node}{conditions}", f"{level * 100:g}% prediction interval"
     else:
         curve = _cell_density(model, v, state, given, level)
-        label = f"P({node} = {state}{conditions})"
+        label, band_name = f"P({node} = {state}{conditions})", interval_label(posterior, level)
 
     grid, heights, name, (lower, upper), prior = curve
     is_inside = ((grid >= lower) & (grid <= upper)).tolist()
     ax = style.axes(ax, (5.5, 3.4))
     [line] = ax.plot(grid, heights, color=BLUE, lw=2)
     band = ax.fill_between(grid, heights, where=is_inside, color=BLUE, alpha=0.2, lw=0)
-    entries = {line: name, band: f"{level * 100:g}% interval"}
+    entries = {line: name, band: band_name}
     if prior is not None:
         [line] = ax.plot(grid, prior[0], color=GREY, ls="--")
         entries[line] = prior[1]
@@ -130,37 +131,50 @@ def _cell_density(
         )
     row = tuple(graph.code(u, states[u]) for u in graph.parents[v])
     code = graph.code(v, state)
-    if posterior.fit is not None:
-        marginals = posterior.fit.posterior(v)
-        posterior.warn_if_poor([v])
-        if isinstance(marginals, Dirichlet):
-            counts = assembly.tables.counts(posterior.fit.sufficient.statistics[0], v)
-            return _beta_density(marginals.alpha[row], counts[row], code, level)
-    tail = tail_probability(level)
+    name = "Posterior" if posterior.interval_name == "credible" else "Confidence density"
+    fit, tail = posterior.fit, tail_probability(level)
+    marginals = None if fit is None else fit.posterior(v)
+    posterior.warn_if_poor([v])
+    if fit is not None and isinstance(marginals, Dirichlet):
+        curve = _beta_density(marginals, (*row, code), level, name)
+        return curve._replace(prior=_prior_density(fit, v, (*row, code), curve.grid))
     thetas = posterior.draws(generator(0), posterior.affordable_draws(_DRAWS))
     values = np.array([assembly.table(theta, v)[row][code] for theta in thetas])
     heights, edges = np.histogram(values, _BINS, density=True)
     grid = np.linspace(edges[0], edges[-1], _BINS * _POINTS_PER_BIN, endpoint=False)
     interval = np.quantile(values, [tail, 1 - tail])
-    return _Curve(grid, heights.repeat(_POINTS_PER_BIN), "Posterior, from draws", interval)
+    return _Curve(grid, heights.repeat(_POINTS_PER_BIN), f"{name}, from draws", interval)
 
 
-def _beta_density(alpha: Floats, counts: Floats, state: int, level: float) -> _Curve:
-    """Return one state's marginal of the row's posterior Dirichlet(α), and of its prior."""
+def _beta_density(table: Dirichlet, cell: tuple[int, ...], level: float, name: str) -> _Curve:
+    """Return the Beta(n p, n (1 − p)) that has a cell's mean p and variance p (1 − p) / (n + 1).
+
+    With complete data that is the marginal of the row's Dirichlet. Gaps make n smaller than the
+    row's counts and pseudo-counts.
+    """
     from scipy.stats import beta
 
-    a, b = alpha[state], alpha.sum() - alpha[state]
-    if min(a, b) == 0:
-        raise BayesNetError("This cell is certain, so it has no density.")
+    p, variance = table.mean[cell], table.variance[cell]
+    if not 0 < variance < p * (1 - p):
+        raise BayesNetError("This cell is certain, or has no cases, so it has no density.")
+    n = p * (1 - p) / variance - 1
+    a, b = n * p, n * (1 - p)
     # Show nearly all the mass, and as much again on each side. At 0 and 1 it may be infinite.
     low, high = np.array(beta_interval(a, b, 0.9999))
     margin = max(high - low, 1e-9)
     grid = np.linspace(max(low - margin, 0), min(high + margin, 1), 1002)[1:-1]
+    interval = np.array([end[cell] for end in table.interval(level)])
+    return _Curve(grid, beta.pdf(grid, a, b), f"{name}: Beta({a:.4g}, {b:.4g})", interval)
 
-    pseudo_counts = alpha - counts
-    a0, b0 = pseudo_counts[state], pseudo_counts.sum() - pseudo_counts[state]
-    prior = None
-    if min(a0, b0) > 0:
-        prior = beta.pdf(grid, a0, b0), f"Prior: Beta({a0:.3g}, {b0:.3g})"
-    name = f"Posterior: Beta({a:.4g}, {b:.4g})"
-    return _Curve(grid, beta.pdf(grid, a, b), name, np.array(beta_interval(a, b, level)), prior)
+
+def _prior_density(
+    fit: Fit, v: int, cell: tuple[int, ...], grid: Floats
+) -> tuple[Floats, str] | None:
+    """Return the heights and the name of a cell's prior Beta, if it has a proper one."""
+    from scipy.stats import beta
+
+    if fit.stored[0] is None:
+        return None
+    pseudo_counts = fit.joint.assembly.tables.counts(fit.stored[0], v)
+    a, b = pseudo_counts[cell], pseudo_counts[cell[:-1]].sum() - pseudo_counts[cell]
+    return (beta.pdf(grid, a, b), f"Prior: Beta({a:.3g}, {b:.3g})") if min(a, b) > 0 else None

@@ -15,11 +15,10 @@ from bnlearn_params.extras import require
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First, Previous, source_of
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
-from bnlearn_params.inference.queries import marginals
-from bnlearn_params.inference.unrolling import unroll
+from bnlearn_params.inference.queries import marginals_under
+from bnlearn_params.inference.unrolling import unrolled
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.network import network_of
-from bnlearn_params.model.posterior import Model, posterior_of
+from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.plot import style
 from bnlearn_params.plot.placement import place
 from bnlearn_params.plot.style import BLUE, GREY, ORANGE, PALE_BLUE, PALE_ORANGE, Axes, Options
@@ -76,17 +75,17 @@ def _card(title: str, is_observed: bool, marginal: pd.Series | float | style.Dis
     return _Card(title, is_observed, [(summary, None)], marginal)
 
 
-def _cards(joint: Joint, evidence: EvidenceLike) -> list[_Card]:
+def _cards(posterior: ParameterPosterior, evidence: EvidenceLike) -> list[_Card]:
     """Return a card for each node, by position. Over time, the nodes of the step before follow."""
-    graph = joint.graph
+    graph, joints = posterior.graph, posterior.predictive
     nodes = [node for node in graph.nodes if not isinstance(node, First)]
-    queried = network_of(joint)
     names: list[Label] = nodes  # in the network that is queried
     if graph.is_dynamic:
-        queried = unroll(queried, 2)
+        two_steps, places = unrolled(graph, 2)
+        joints = [Joint(two_steps, joint.theta[places]) for joint in joints]
         names = [(source_of(node), 0 if isinstance(node, Previous) else 1) for node in nodes]
     findings = {names[graph.position(node)]: value for node, value in findings_of(evidence)}
-    answers = marginals(queried, findings)
+    answers = marginals_under(joints, findings)
     return [
         _card(str(node), name in findings and not is_gap(findings[name]), answers[name])
         for node, name in zip(nodes, names, strict=True)
@@ -112,9 +111,9 @@ class _Diagram:
     The `scale` of the drawing methods shrinks text and lines, which matplotlib sizes in points.
     """
 
-    def __init__(self, joint: Joint, evidence: EvidenceLike) -> None:
-        self.graph = joint.graph
-        self.cards = _cards(joint, evidence)
+    def __init__(self, posterior: ParameterPosterior, evidence: EvidenceLike) -> None:
+        self.graph = posterior.graph
+        self.cards = _cards(posterior, evidence)
         self.placement = place(self.graph.parents[: len(self.cards)])
         texts = {text for card in self.cards for text, _ in card.lines}
         widths = [_text_width(card.title, "bold") for card in self.cards]
@@ -217,7 +216,7 @@ def network(network: Model, evidence: EvidenceLike = None, *, ax: "Axes | None" 
     Parameters
     ----------
     network : Network or PosteriorDraws
-        Draws are shown as the network of their means.
+        Draws show the posterior predictive distributions, as `marginals` gives them.
     evidence : mapping, optional
         Findings, as for `query`.
     ax : matplotlib Axes, optional
@@ -235,7 +234,7 @@ def network(network: Model, evidence: EvidenceLike = None, *, ax: "Axes | None" 
     >>> [text.get_text() for text in ax.texts]
     ['rain', 'no', '80.0%', 'yes', '20.0%']
     """
-    diagram = _Diagram(posterior_of(network).mean, evidence)
+    diagram = _Diagram(posterior_of(network), evidence)
     left, right, bottom, top = diagram.bounds()
     full_inches = np.array([right - left, bottom - top]) / style.POINTS_PER_INCH
     if ax is None:

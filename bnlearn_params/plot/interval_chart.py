@@ -6,12 +6,13 @@ import numpy as np
 
 from bnlearn_params import markup
 from bnlearn_params.arrays import Flags, Floats
-from bnlearn_params.errors import TooLargeError, tail_probability
+from bnlearn_params.errors import TooLargeError
 from bnlearn_params.graph.family import title_of
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
 from bnlearn_params.model.report import supports
 from bnlearn_params.plot import style
+from bnlearn_params.plot.node_posterior import interval_label, node_posterior
 from bnlearn_params.plot.style import AS_TYPED, BLUE, COLOURS, GREY, Artist, Axes
 
 _MARKERS = "osD^vPX<"
@@ -31,7 +32,7 @@ def intervals(model: Model, node: Label, *, level: float = 0.95, ax: "Axes | Non
     Parameters
     ----------
     model : FittedNetwork or PosteriorDraws
-        A fit needs a posterior, so its method must be "bayes" or "map".
+        An MLE fit shows its estimates, with confidence intervals.
     node : label
         The node whose parameters are drawn.
     level : float, default 0.95
@@ -79,7 +80,8 @@ def intervals(model: Model, node: Label, *, level: float = 0.95, ax: "Axes | Non
         ax.plot(mean, range(len(labels)), "o", color=BLUE, ms=4.5)
         ax.axvline(0, color=GREY, lw=0.8)
     _label_rows(ax, labels)
-    ax.set_xlabel(f"Posterior mean and {level * 100:g}% interval")
+    centre = "Posterior mean" if posterior.interval_name == "credible" else "Estimate"
+    ax.set_xlabel(f"{centre} and {interval_label(posterior, level)}")
     ax.set_title(title_of(graph, v), fontsize=11, **AS_TYPED)
     return ax
 
@@ -89,19 +91,13 @@ def _estimates(posterior: ParameterPosterior, v: int, level: float) -> Floats:
     name = posterior.graph.name(v)
     part = posterior.mean.assembly.part(v)
     if part.stop - part.start > _MOST_PARAMETERS:
-        numbers = f"draws[{name}]" if posterior.fit is None else f"posterior({name}).to_frame()"
         raise TooLargeError(
             f"A plot of {name} would have {part.stop - part.start:,} parameters, past the limit of "
-            f"{_MOST_PARAMETERS:,}. Read them from {numbers} instead."
+            f"{_MOST_PARAMETERS:,}. Read them from posterior({name}).to_frame() instead."
         )
-    if posterior.fit is not None:
-        frame = posterior.fit.posterior(v).to_frame(level)
-        posterior.warn_if_poor([v])
-        return np.array([frame.iloc[:, 0], frame["lower"], frame["upper"]])  # the mean is first
-    assert posterior.chains is not None
-    draws = posterior.chains.flat[:, part]
-    tail = tail_probability(level)
-    return np.array([draws.mean(0), *np.quantile(draws, [tail, 1 - tail], axis=0)])
+    frame = node_posterior(posterior, v).to_frame(level)
+    posterior.warn_if_poor([v])
+    return np.array([frame.iloc[:, 0], frame["lower"], frame["upper"]])  # the mean is first
 
 
 def _table_rows(posterior: ParameterPosterior, v: int) -> tuple[list[str], Flags]:

@@ -1,10 +1,11 @@
-"""`write_report`: one HTML page about a fitted model, with no scripts and nothing to fetch.
+"""`write_report`: one HTML page about a fit or draws, with no scripts and nothing to fetch.
 
 Each function here returns a fragment of HTML. Labels come from users' files, so all of them pass
 through `markup`, which escapes them. The page's head and style sheet are in `page_head.html`.
 """
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,18 +18,20 @@ from numpy.typing import ArrayLike
 from bnlearn_params import markup
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.request import Data
-from bnlearn_params.errors import ApproximationWarning, BayesNetError, TooLargeError, advice, shown
+from bnlearn_params.errors import ApproximationWarning, BayesNetError, TooLargeError, advice
 from bnlearn_params.extras import require
 from bnlearn_params.files import PathLike, replacing
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.evaluation import evaluate
 from bnlearn_params.learning.checking.verb import check_tables
-from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
-from bnlearn_params.model.network import summary_of
-from bnlearn_params.model.posterior import posterior_of
-from bnlearn_params.model.report import supports, without_folders
+from bnlearn_params.model.draws import PosteriorDraws, as_network
+from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.network import network_of, summary_of
+from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
+from bnlearn_params.plot.account import account_of
 from bnlearn_params.plot.diagram import network
+from bnlearn_params.plot.node_posterior import interval_label, node_posterior
 from bnlearn_params.plot.predictions import calibration
 from bnlearn_params.plot.style import Axes, Options, save_and_close
 from bnlearn_params.plot.trace_chart import trace
@@ -42,11 +45,10 @@ _MOST_OPEN_ROWS = 4
 """A node with more rows starts folded."""
 _LISTED_ROWS = 8
 """The length of the lists of rows with least support, and of rows that fit worst."""
-_ABBREVIATIONS = {"mle": "Maximum likelihood", "map": "Posterior mode"}
 
 
 def write_report(
-    model: FittedNetwork,
+    model: FittedNetwork | PosteriorDraws,
     path: PathLike,
     *,
     data: Data | None = None,
@@ -61,8 +63,9 @@ def write_report(
 
     Parameters
     ----------
-    model : FittedNetwork
-        The model to describe.
+    model : FittedNetwork or PosteriorDraws
+        The model to describe. Draws keep no counts, so their page says how well the chains have
+        mixed, and not how many cases each row has.
     path : str or path
         The file to write. An old one is replaced only once the new one is complete.
     data : table of cases, optional
@@ -89,7 +92,7 @@ def write_report(
     >>> "Rows with least support" in Path("report.html").read_text("utf-8")
     True
     """
-    fit = fit_of(model)
+    posterior = learned_posterior_of(model)
     sections = {}
     if data is not None:
         options = {"weights": weights, "unknown": unknown}
@@ -97,13 +100,16 @@ def write_report(
     elif target is not None or weights is not None:
         argument = advice("data", "--test")
         raise BayesNetError(f"A target or weights need held-out data: give {argument}.")
-    sections["The fit"] = _gaps(model) + _convergence(model)
-    sections["Nodes"] = "\n".join(_nodes(model))
+    account = account_of(posterior)
+    sections["The fit"] = account.details + _convergence(model, account.has_trace)
+    sections["Nodes"] = "\n".join(_nodes(posterior, account.support))
 
     # The summary reads "FittedNetwork: 8 nodes, 8 edges, 18 free parameters; bayes with ...".
-    size = summary_of(model).partition(";")[0].partition(": ")[2]
+    size = summary_of(as_network(model)).partition(";")[0].partition(": ")[2]
     links = " ".join(f'<a href="#part-{k}">{title}</a>' for k, title in enumerate(sections))
-    overview = f"<div>{_facts(model)}{_warnings(model)}{_least_support(fit)}</div>"
+    notes = _warnings([*account.notes, *posterior.caveats()])
+    least = _least_support(posterior, account.support)
+    overview = f"<div>{_facts(account.facts)}{notes}{least}</div>"
     parts = [
         Path(__file__).with_name("page_head.html").read_text("utf-8").rstrip(),
         f"<nav>{markup.text(size)}. &nbsp; {links}</nav>",
@@ -138,41 +144,31 @@ def _link(graph: Graph, v: int) -> str:
     return f'<a href="#node-{v}">{markup.text(graph.nodes[v])}</a>'
 
 
-def _graph(model: FittedNetwork) -> str:
-    if len(model.nodes) <= _MOST_DRAWN_NODES:
+def _graph(model: Model) -> str:
+    if len(model.structure.nodes) <= _MOST_DRAWN_NODES:
         with suppress(TooLargeError):
             zoom = '<input type="checkbox" id="zoom"> <label for="zoom">Full size</label>'
             return zoom + _figure("network", partial(network, model))
     return "<p>This network is too large to draw with its marginals.</p>"
 
 
-def _facts(model: FittedNetwork) -> str:
-    """Return a table of the data's source, the method, and the main lines of the fit's report."""
-    files = ", ".join(without_folders(fit_of(model).history).sources)
-    method = _ABBREVIATIONS.get(model.method, model.method.capitalize())
-    prior = "" if model.prior is None else f", with the prior {shown(model.prior)}"
-    facts = [["Data", files or "a table in memory"], ["Method", method + prior]]
-    for line in str(model.report).splitlines():
-        if ": " in line and not line.startswith(("Note", "Objective", "Restarts")):
-            facts.append(line.split(": ", 1))
-    facts.append(["Version", f"bnlearn-params {__version__}"])
+def _facts(facts: list[tuple[str, str]]) -> str:
+    facts = [*facts, ("Version", f"bnlearn-params {__version__}")]
     return markup.table("", [], [markup.row(map(markup.text, fact)) for fact in facts])
 
 
-def _warnings(model: FittedNetwork) -> str:
-    history = without_folders(fit_of(model).history)
-    notes = [*history.warnings, *history.notes, *posterior_of(model).caveats()]
+def _warnings(notes: list[str]) -> str:
     if not notes:
         return "<p>The fit gave no warnings.</p>"
     return "".join(f'<p class="note">{markup.text(note)}</p>' for note in notes)
 
 
-def _least_support(fit: Fit) -> str:
+def _least_support(posterior: ParameterPosterior, support: dict[int, Floats]) -> str:
     """List the learned rows that have the fewest cases, at most two of any one node."""
-    graph = fit.joint.graph
+    graph = posterior.graph
     candidates = []
-    for v, cases in supports(graph, fit.sufficient).items():
-        if v not in fit.config.fixed:
+    for v, cases in support.items():
+        if v not in posterior.fixed:
             candidates += [(cases[row], v, row) for row in cases.argsort(kind="stable")[:2]]
     if not candidates:
         return ""
@@ -183,7 +179,7 @@ def _least_support(fit: Fit) -> str:
     return _scrollable(markup.table("Rows with least support", ["node", "cases", "given"], rows))
 
 
-def _held_out(model: FittedNetwork, data: Data, target: Label, options: Options) -> str:
+def _held_out(model: Model, data: Data, target: Label, options: Options) -> str:
     """Return the scores, the calibration and the checks. All three take the same `options`."""
     if isinstance(data, Iterator):
         data = list(data)  # it is read several times
@@ -217,68 +213,58 @@ def _checks(checks: pd.DataFrame) -> str:
     return f"{note}<p>{summary}</p>{table}"
 
 
-def _gaps(model: FittedNetwork) -> str:
-    report = model.report
-    gaps = sorted(report.missing_by_column.items(), key=lambda pair: -pair[1])
-    rows = [[markup.text(node), f"{n:,}", f"{n / report.rows:.1%}"] for node, n in gaps if n]
-    if not rows:
-        return "<p>No column has gaps.</p>"
-    table = markup.table("", ["column", "gaps", "share of rows"], list(map(markup.row, rows)))
-    return f"<details><summary>Gaps in {len(rows)} columns</summary>{table}</details>"
-
-
-def _convergence(model: FittedNetwork) -> str:
-    if not model.report.objective:
+def _convergence(model: Model, has_trace: bool) -> str:
+    if not has_trace:
         return "<p>The fit had nothing to iterate.</p>"
     figure = _figure("trace", partial(trace, model))
     return f"<details><summary>Convergence</summary>{figure}</details>"
 
 
-def _nodes(model: FittedNetwork) -> Iterator[str]:
+def _nodes(posterior: ParameterPosterior, support: dict[int, Floats]) -> Iterator[str]:
     """Yield an index of the nodes, and then a section for each, which can be folded."""
-    fit = fit_of(model)
-    graph = fit.joint.graph
-    support = supports(graph, fit.sufficient)
+    graph = posterior.graph
     nodes = graph.with_first_steps(range(graph.width))
-    intervals = "Each number has its 95% posterior interval." if fit.has_posterior else ""
-    yield f"<p>Rows with the least data come first. {intervals}</p>"
+    remarks = ["Rows with the least data come first."] if support else []
+    if posterior.has_uncertainty:
+        remarks.append(f"Each number has its {interval_label(posterior, 0.95)}.")
+    yield f"<p>{' '.join(remarks)}</p>"
     yield f"<nav>{' '.join(_link(graph, v) for v in nodes)}</nav>"
     for v in nodes:
-        state = " open" if len(support.get(v, ())) <= _MOST_OPEN_ROWS else ""
-        facts = "; ".join(_node_facts(fit, v, support.get(v)))
+        rows = math.prod(graph.shape(graph.discrete_parents(v)))
+        state = " open" if rows <= _MOST_OPEN_ROWS else ""
+        facts = "; ".join(_node_facts(posterior, v, support.get(v)))
         heading = f"<h3>{markup.text(graph.nodes[v])}</h3> <small>{facts}</small>"
-        body = _scrollable(_parameters(model, v))
+        body = _scrollable(_parameters(posterior, v))
         yield f'<details id="node-{v}"{state}><summary>{heading}</summary>{body}</details>'
 
 
-def _node_facts(fit: Fit, v: int, cases: Floats | None) -> Iterator[str]:
+def _node_facts(posterior: ParameterPosterior, v: int, cases: Floats | None) -> Iterator[str]:
     """Yield the phrases beside a node's name: its parents, its kind, and its support."""
-    graph = fit.joint.graph
+    graph = posterior.graph
     links = []
     for u in graph.parents[v]:
         lag = "(t-1)" if u >= graph.width else ""
         links.append(_link(graph, graph.sources[u]) + lag)
     if links:
         yield f"given {', '.join(links)}"
-    if not fit.joint.assembly.is_table(v):
+    if not posterior.mean.assembly.is_table(v):
         yield markup.text(graph.kinds[v])
-    if v in fit.config.fixed:
+    if v in posterior.fixed:
         yield "fixed"
     elif cases is not None and len(cases) > 1:
         yield f"{len(cases):,} rows, the least with {markup.cases(cases.min())} cases"
 
 
-def _parameters(model: FittedNetwork, v: int) -> str:
-    """Return a table of node v's parameters, with their intervals if they have a posterior."""
-    fit = fit_of(model)
-    graph, assembly = fit.joint.graph, fit.joint.assembly
-    is_fixed = v in fit.config.fixed
-    summary = fit.posterior(v).to_frame() if fit.has_posterior and not is_fixed else None
-    if not assembly.is_table(v):
-        frame = model.cpd(graph.nodes[v]).to_frame() if summary is None else summary
+def _parameters(posterior: ParameterPosterior, v: int) -> str:
+    """Return a table of node v's parameters, with their intervals if they have any."""
+    graph, mean = posterior.graph, posterior.mean
+    has_intervals = posterior.has_uncertainty and v not in posterior.fixed
+    summary = node_posterior(posterior, v).to_frame() if has_intervals else None
+    if not mean.assembly.is_table(v):
+        frame = network_of(mean).cpd(graph.nodes[v]).to_frame() if summary is None else summary
         return markup.frame_table("", frame, _MOST_TABLE_ROWS)
-    table = assembly.table(fit.joint.theta, v)
-    counts = None if is_fixed else assembly.tables.counts(fit.sufficient.statistics[0], v)
+    table = mean.assembly.table(mean.theta, v)
+    counts = None if posterior.fit is None else posterior.fit.table_counts(v)
     interval = None if summary is None else (summary.lower.to_numpy(), summary.upper.to_numpy())
     show = partial(markup.family_table, fewest_first=True, most_rows=_MOST_TABLE_ROWS)
     return show(graph, v, "", table, counts=counts, interval=interval)

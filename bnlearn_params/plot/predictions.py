@@ -193,7 +193,7 @@ def sequence(
         ax.fill_between(forecast, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, lw=0)
         handles = ax.plot(forecast, frame["mean"], color=BLUE)
         handles += ax.plot(steps, rows.reals[v], "o", color=ORANGE, ms=3.5)
-        labels = [f"mean, with {level * 100:g}% interval", "observed"]
+        labels = [f"mean, with {level * 100:g}% prediction interval", "observed"]
         ax.set_ylabel(str(target), **AS_TYPED)
     else:
         frame = block_probabilities(posterior_of(model).predictive, rows, v, scoring)

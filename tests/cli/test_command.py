@@ -67,6 +67,52 @@ def test_fit_takes_every_kind_of_structure(run, write, cases):
     assert bp.load("h.json").states("h") == ("a", "b")
 
 
+def test_draws_are_saved_and_every_command_takes_them(run, asia):
+    assert "R-hat" in run("sample-posterior asia cases.csv --prior k2 --draws 30 -o d.json")
+    draws = bp.sample_posterior(asia, "cases.csv", prior=bp.priors.Symmetric(1), draws=30, seed=0)
+    assert np.array_equal(bp.load("d.json")["dysp"], draws["dysp"])
+    [answer, _] = json.loads(run("query d.json lung xray=yes --json"))["states"]
+    assert answer["probability"] == pytest.approx(bp.query(draws, "lung", {"xray": "yes"})["yes"])
+    total = json.loads(run("score d.json gaps.csv --json"))["log_likelihood"]
+    assert total == pytest.approx(bp.log_likelihood(draws, "gaps.csv").sum(), rel=1e-12)
+    assert json.loads(run("show d.json --json"))["chains"] == 4
+    for line in (
+        "sample d.json 5",
+        "predict d.json gaps.csv lung",
+        "impute d.json gaps.csv --draws 2",
+        "evaluate d.json cases.csv",
+        "effect d.json dysp smoke",
+        "explain d.json lung xray=yes",
+        "plot d.json d.svg",
+        "convert d.json d.bif",
+        "report d.json d.html --test cases.csv",
+        "fit d.json cases.csv --prior expert:5:d.json",
+    ):
+        run(line)
+
+
+def test_each_sort_of_interval_is_named(run):
+    pd.DataFrame({"a": [0, 1] * 10, "x": np.arange(20.0)}).to_csv("x.csv", index=False)
+    run("fit [a][x|a] x.csv --gaussian x -o bayes.json")
+    for line, sort in [
+        ("query bayes.json a x=3", "credible"),
+        ("query bayes.json x a=1", "prediction"),
+        ("effect bayes.json x a", "credible"),
+    ]:
+        assert f"with 90% {sort} intervals" in run(line, "--level", "0.9")
+        assert f'"interval": "{sort}"' in run(line, "--json")
+    assert "interval" not in run("query asia lung --json") + run("effect asia dysp smoke")
+
+
+def test_several_imputations_are_the_librarys(run):
+    run("fit asia cases.csv -o m.json")
+    got = pd.read_csv(io.StringIO(run("impute m.json gaps.csv --draws 3 --seed 4")), dtype=str)
+    want = bp.impute(bp.load("m.json"), "gaps.csv", draws=3, seed=4).reset_index("draw")
+    assert got.equals(want.reset_index(drop=True).astype(str))
+    got.to_csv("again.csv", index=False)
+    assert run("impute m.json again.csv --draws 1").startswith("draw_,draw,")
+
+
 def test_convert_and_validate(run, asia, alarm):
     run("convert alarm a.xdsl")
     assert bp.load("a.xdsl") == alarm
@@ -149,6 +195,9 @@ def test_formulas_are_guarded_and_read_back(run, write):
         ("fit asia nowhere.csv", 1, "nowhere.csv: No such file"),
         ("fit asia cases.csv -o nowhere/m.json", 1, "nowhere/m.json: No such file"),
         ("fit asia cases.csv -o m.uai", 1, "cannot be written"),
+        ("sample-posterior asia cases.csv -o d.bif", 1, "Only .json"),
+        ("sample-posterior asia cases.csv --missing available", 1, "leave out --missing"),
+        ("impute asia gaps.csv --draws 0", 1, "--draws must be"),
         ("fit asia cases.csv --prior bdeu", 1, "bdeu:ESS"),
         ("fit alarm cases.csv", 1, "no header"),
         ("query asia lung tub=yes either=no", 1, "impossible"),

@@ -18,7 +18,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Flags, Floats, Ints, flat_index, spans, summed_by
+from bnlearn_params.arrays import (
+    Codes,
+    Flags,
+    Floats,
+    Ints,
+    flat_index,
+    spans,
+    starts_of,
+    summed_by,
+)
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.density import ContinuousDensity, DensityScope, LinearGaussian
 from bnlearn_params.engines.sampling.variates import generator
@@ -32,7 +41,9 @@ from bnlearn_params.learning.checking.score_test import (
     missing_information,
     score_test,
 )
-from bnlearn_params.model.assembly import Joint, maximising_assembly
+from bnlearn_params.model.assembly import maximising_assembly
+from bnlearn_params.model.draws import thinned
+from bnlearn_params.model.posterior import ParameterPosterior
 
 _CELLS_A_BATCH = 2**22
 _TYPICAL_CASES = 4000
@@ -40,6 +51,9 @@ _TYPICAL_CASES = 4000
 _MOST_DRAWN_STATES = 128
 _MOST_MATRIX_CELLS = 2**25
 _MOST_RANDOMISATIONS = 2**20
+# So many draws of θ give a variance to within 7%, on so many cases of each group in each block.
+_DRAWS_FOR_SPREAD = 400
+_CASES_FOR_SPREAD = 64
 _MEAN_DEVIATION = math.sqrt(2 / math.pi)
 """E|z| for a standard normal z. The variance of |z| is 1 less the square of this."""
 
@@ -58,12 +72,17 @@ class Finding(NamedTuple):
 
 
 class Misfit(NamedTuple):
-    """A group and its finding. `row` is its configuration of the parents, if it is one."""
+    """A group and its finding. `row` is its configuration of the parents, if it is one.
+
+    `worth` is the number of training cases that would leave the group's distribution as uncertain
+    as it is over the draws of θ. It is infinite for a single θ.
+    """
 
     row: int | None
     given: str
     cases: float
     finding: Finding
+    worth: float
 
 
 class NodeCheck(ABC):
@@ -71,6 +90,8 @@ class NodeCheck(ABC):
 
     Attributes
     ----------
+    joint, thetas
+        The network that is tested, and the draws whose mean it is, with the axes (draw, parameter).
     cases, complete_cases
         The cases that have counted so far, and those of them that had no gap in the family.
     takes_draws, has_left_out
@@ -80,9 +101,10 @@ class NodeCheck(ABC):
     takes_draws = True
     has_left_out = False
 
-    def __init__(self, joint: Joint, v: int) -> None:
-        self.joint, self.graph, self.v = joint, joint.graph, v
-        self.family = [*joint.graph.parents[v], v]
+    def __init__(self, posterior: ParameterPosterior, v: int) -> None:
+        self.joint, self.thetas = posterior.mean, posterior.thetas
+        self.graph, self.v = posterior.graph, v
+        self.family = [*self.graph.parents[v], v]
         self.cases = self.complete_cases = 0.0
 
     def add(self, block: Completions) -> None:
@@ -115,10 +137,10 @@ class TableCheck(NodeCheck):
     All sums but the missing information follow from the counts, so a complete case is only counted.
     """
 
-    def __init__(self, joint: Joint, v: int) -> None:
-        super().__init__(joint, v)
+    def __init__(self, posterior: ParameterPosterior, v: int) -> None:
+        super().__init__(posterior, v)
         self.states = states = self.graph.cards[v]
-        self.table = joint.assembly.table(joint.theta, v).reshape(-1, states)
+        self.table = self.joint.assembly.table(self.joint.theta, v).reshape(-1, states)
         self.counts = np.zeros(self.table.shape)
         self.missing: dict[int, Floats] = defaultdict(lambda: np.zeros((states, states)))
         matrix_cells = self.table.size * states
@@ -136,6 +158,7 @@ class TableCheck(NodeCheck):
 
     def misfits(self) -> Iterator[Misfit]:
         labels = self.graph.states(self.v).labels
+        spread = self.thetas[:, self.joint.assembly.part(self.v)].var(0).reshape(self.table.shape)
         for j in np.flatnonzero(self.counts.any(axis=1)).tolist():
             counts, p = self.counts[j], self.table[j]
             n, test = counts.sum(), None
@@ -145,23 +168,29 @@ class TableCheck(NodeCheck):
                 variance, scatter = n * (s.T * p) @ s, (s.T * counts) @ s
                 test = score_test(ResidualSums(counts - n * p, variance, scatter, self.missing[j]))
             finding = _g_test(labels, n, p, counts / n, test)
-            yield Misfit(j, self.graph.conditions(self.v, j), n, finding)
+            worth = _dirichlet_worth(p @ (1 - p), spread[j].sum())
+            yield Misfit(j, self.graph.conditions(self.v, j), n, finding, worth)
 
 
 class _GroupedCheck(NodeCheck):
     """A node whose distribution may differ from case to case within a group.
 
     For each group, `sums` has its cases, the sums of their summands, and those of their residuals.
+    If θ has several draws, `by_theta` has the sums of summands under each. Axes: (draw, summand).
     """
 
-    def __init__(self, joint: Joint, v: int, typical: Rows | None) -> None:
-        super().__init__(joint, v)
-        self.groups = Groups(joint.graph, v, typical)
+    def __init__(self, posterior: ParameterPosterior, v: int, typical: Rows | None) -> None:
+        super().__init__(posterior, v)
+        self.groups = Groups(self.graph, v, typical)
+        self.by_theta: dict[GroupKey, Floats] = {}
         self.sums: dict[GroupKey, tuple[float, Floats, ResidualSums]] = {}
 
     def _add(self, block: Completions, chosen: Ints, weights: Floats, is_drawn: Flags) -> None:
-        residuals, summands = self._residuals_and_summands(block.draws, chosen)
-        for key, places in self.groups.split(block.draws, chosen, weights):
+        residuals, summands = self._residuals_and_summands(self.joint.theta, block.draws, chosen)
+        groups = dict(self.groups.split(block.draws, chosen, weights))
+        if len(self.thetas) > 1:
+            self._add_under_each_theta(block.draws, chosen, weights, groups)
+        for key, places in groups.items():
             s, own, w = residuals[places], summands[places], weights[places]
             row_of = block.row_of[chosen[places]]
             missing = missing_information(s, row_of, block.weights, block.repeats)
@@ -172,13 +201,36 @@ class _GroupedCheck(NodeCheck):
                 cases, totals, sums = old_cases + cases, old_totals + totals, old_sums + sums
             self.sums[key] = cases, totals, sums
 
+    def _add_under_each_theta(
+        self, draws: Rows, chosen: Ints, weights: Floats, groups: dict[GroupKey, Ints]
+    ) -> None:
+        """Add to `by_theta`. Only its spread matters, so a few cases stand for each group."""
+        few = [places[:: -(-len(places) // _CASES_FOR_SPREAD)] for places in groups.values()]
+        starts, places = starts_of(map(len, few))[:-1], np.concatenate(few)
+        w, sums = weights[places], []
+        for theta in thinned(self.thetas, _DRAWS_FOR_SPREAD):
+            _, summands = self._residuals_and_summands(theta, draws, chosen[places])
+            sums.append(np.add.reduceat(w[:, None] * summands, starts))
+        means = np.array(sums) / np.add.reduceat(w, starts)[:, None]  # (draw, group, summand)
+        for k, (key, own) in enumerate(groups.items()):
+            self.by_theta[key] = self.by_theta.get(key, 0) + weights[own].sum() * means[:, k]
+
     def misfits(self) -> Iterator[Misfit]:
         for key, (n, totals, sums) in sorted(self.sums.items()):
             row = key[1] if key[0] == self.v else None
-            yield Misfit(row, self.groups.given(key), n, self._finding(n, totals / n, sums))
+            finding, worth = self._finding(n, totals / n, sums), math.inf
+            if key in self.by_theta:
+                worth = self._worth(self.by_theta[key] / n, sums.variance / n)
+            yield Misfit(row, self.groups.given(key), n, finding, worth)
 
     @abstractmethod
-    def _residuals_and_summands(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats]:
+    def _worth(self, means: Floats, variance: Floats) -> float:
+        """Return `Misfit.worth`, from the summands' means by draw and a residual's variance."""
+
+    @abstractmethod
+    def _residuals_and_summands(
+        self, theta: Floats, draws: Rows, chosen: Ints
+    ) -> tuple[Floats, Floats]:
         """Return the residuals, and the numbers whose means describe a group. Axes: (case, any)."""
 
     @abstractmethod
@@ -196,10 +248,13 @@ class DiscreteCheck(_GroupedCheck):
     A case's summands are P(state | parents) for each state, and last whether its own is impossible.
     """
 
-    def _probabilities(self, draws: Rows, chosen: Ints) -> Floats:
+    def _worth(self, means: Floats, variance: Floats) -> float:
+        return _dirichlet_worth(variance.trace(), means[:, :-1].var(0).sum())
+
+    def _probabilities(self, theta: Floats, draws: Rows, chosen: Ints) -> Floats:
         """Return P(node | parents), with the axes (case, state)."""
         # The draws have no auxiliary variables, so take the form of the model that has none.
-        model, theta = self.graph.derived(maximising_assembly).local(self.joint.theta, self.v)
+        model, theta = self.graph.derived(maximising_assembly).local(theta, self.v)
         states, scope = self.graph.cards[self.v], model.density_scope
         if scope is None:
             table = model.table(theta, self.v).reshape(-1, states)
@@ -212,8 +267,10 @@ class DiscreteCheck(_GroupedCheck):
                 p[start:stop, state] = np.exp(density.log_density(codes, reals))
         return p
 
-    def _residuals_and_summands(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats]:
-        p = self._probabilities(draws, chosen)
+    def _residuals_and_summands(
+        self, theta: Floats, draws: Rows, chosen: Ints
+    ) -> tuple[Floats, Floats]:
+        p = self._probabilities(theta, draws, chosen)
         indicators = _indicators(draws.column(self.v, chosen), p.shape[1])
         is_impossible = (indicators * p).sum(1) == 0
         return indicators - p, np.column_stack([p, is_impossible])
@@ -243,11 +300,13 @@ class _NormalScoreCheck(_GroupedCheck):
     """
 
     @abstractmethod
-    def _scores(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
+    def _scores(self, theta: Floats, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
         """Return each case's z, which is NaN if it is impossible, and its model's mean and sd."""
 
-    def _residuals_and_summands(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats]:
-        z, means, sds = self._scores(draws, chosen)
+    def _residuals_and_summands(
+        self, theta: Floats, draws: Rows, chosen: Ints
+    ) -> tuple[Floats, Floats]:
+        z, means, sds = self._scores(theta, draws, chosen)
         is_impossible = np.isnan(z)
         z[is_impossible] = 0
         residuals = np.column_stack([z, np.abs(z) - _MEAN_DEVIATION])
@@ -255,6 +314,12 @@ class _NormalScoreCheck(_GroupedCheck):
 
     def _variance(self, summands: Floats, weights: Floats) -> Floats:
         return np.diag([1, 1 - _MEAN_DEVIATION**2]) * float(weights.sum())
+
+    def _worth(self, means: Floats, variance: Floats) -> float:
+        """N cases leave Var(mean) = sd² / N and Var(sd) = sd² / 2N. Take the smaller N."""
+        mean, sd = means[:, 0], means[:, 1]
+        spread = max(mean.var(), 2 * sd.var())
+        return float(sd.mean() ** 2 / spread) if spread else math.inf
 
     def _finding(self, n: float, means: Floats, sums: ResidualSums) -> Finding:
         """Blame the mean or the sd, whichever explains more of the loss in log-likelihood.
@@ -281,8 +346,8 @@ class _NormalScoreCheck(_GroupedCheck):
 class GaussianCheck(_NormalScoreCheck):
     """A linear Gaussian node, whose z is its standardised residual."""
 
-    def _scores(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
-        model, theta = self.joint.assembly.local(self.joint.theta, self.v)
+    def _scores(self, theta: Floats, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
+        model, theta = self.joint.assembly.local(theta, self.v)
         density, configurations = model.density(theta), self.groups.configurations(draws, chosen)
         assert isinstance(density, LinearGaussian)
         means, sds = density.intercept[configurations], density.sd[configurations]
@@ -300,8 +365,8 @@ class QuantileCheck(_NormalScoreCheck):
     The method is Dunn and Smyth's (1996), as R's `topmodels::qresiduals` describes it.
     """
 
-    def __init__(self, joint: Joint, v: int, typical: Rows | None) -> None:
-        super().__init__(joint, v, typical)
+    def __init__(self, posterior: ParameterPosterior, v: int, typical: Rows | None) -> None:
+        super().__init__(posterior, v, typical)
         self.random = generator(v)
 
     def _add(self, block: Completions, chosen: Ints, weights: Floats, is_drawn: Flags) -> None:
@@ -316,10 +381,10 @@ class QuantileCheck(_NormalScoreCheck):
         block, weights = block._replace(repeats=block.repeats * by_row), weights / copies
         super()._add(block, chosen.repeat(copies), weights.repeat(copies), is_drawn.repeat(copies))
 
-    def _scores(self, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
+    def _scores(self, theta: Floats, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
         from scipy.special import ndtri  # Φ⁻¹
 
-        model, theta = self.joint.assembly.local(self.joint.theta, self.v)
+        model, theta = self.joint.assembly.local(theta, self.v)
         density, scope = model.density(theta), model.density_scope
         assert scope is not None
         assert isinstance(density, ContinuousDensity)
@@ -331,6 +396,11 @@ class QuantileCheck(_NormalScoreCheck):
         lower_z = ndtri(np.maximum(np.minimum(below, above), np.finfo(float).tiny))
         z = np.where(log_p == -np.inf, np.nan, np.where(below < above, lower_z, -lower_z))
         return z, np.broadcast_to(frozen.mean(), z.shape), np.broadcast_to(frozen.std(), z.shape)
+
+
+def _dirichlet_worth(variance: float, spread: float) -> float:
+    """Return the N at which Σ Var(p) = Σ p (1 − p) / (N + 1), given those two sums over states."""
+    return float(max(variance / spread - 1, 0)) if spread else math.inf
 
 
 def _points(scope: DensityScope, draws: Rows, chosen: Ints) -> tuple[Codes, Floats]:
@@ -371,18 +441,18 @@ def _g_test(
     return Finding(labels[worst], p[worst], shares[worst], deviance, max(freedom, 1))
 
 
-def checks_of(joint: Joint) -> list[NodeCheck]:
+def checks_of(posterior: ParameterPosterior) -> list[NodeCheck]:
     """Return a check for each node that has parameters. Nodes that share theirs get one each."""
-    graph, assembly, typical = joint.graph, joint.assembly, None
+    graph, assembly, typical = posterior.graph, posterior.mean.assembly, None
     if graph.continuous and not graph.is_dynamic:
-        typical = sampled_rows(joint, _TYPICAL_CASES, 0)
+        typical = sampled_rows(posterior.mean, _TYPICAL_CASES, 0)
 
     def check_of(v: int) -> NodeCheck:
         if assembly.is_table(v):
-            return TableCheck(joint, v)
+            return TableCheck(posterior, v)
         scope = assembly.model_of(v).density_scope
         if scope is None or not scope.is_continuous:
-            return DiscreteCheck(joint, v, typical)
-        return (GaussianCheck if scope.is_linear_gaussian else QuantileCheck)(joint, v, typical)
+            return DiscreteCheck(posterior, v, typical)
+        return (GaussianCheck if scope.is_linear_gaussian else QuantileCheck)(posterior, v, typical)
 
     return [check_of(v) for v in range(len(graph.nodes)) if assembly.free_parameters(v)]

@@ -7,15 +7,16 @@ new cases and N training cases, their variance is multiplied by
     1 + n / N                for a continuous node, as in a difference of two means.
 
 The deviance is divided by that factor. It is then χ², or F where the sd too is an estimate.
+Posterior draws keep no cases, so their N is the number that would give them the spread they have.
 """
 
 import math
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.learning.checking.node_checks import Misfit, NodeCheck
+from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.fitted import experience_of
-from bnlearn_params.model.network import Network
-from bnlearn_params.model.posterior import posterior_of
+from bnlearn_params.model.posterior import Model, posterior_of
 
 _INCOMPLETE_WORTH = 0.25
 """What a case with a gap in the family is taken to tell of a node, where a complete one tells 1."""
@@ -38,7 +39,7 @@ class TrainingCases:
         The share of those cases that had no gap in the family.
     """
 
-    def __init__(self, model: Network, check: NodeCheck) -> None:
+    def __init__(self, model: Model, check: NodeCheck) -> None:
         self.check, self.cases, self.complete_share = check, math.inf, 1.0
         self.by_row: Floats | None = None
         fit, v = posterior_of(model).fit, check.v
@@ -49,7 +50,7 @@ class TrainingCases:
         # that this node seldom uses, so it can rely only on its own part of the pool.
         self.cases = pooled_cases / len(assembly.sharers_of(v))
         if assembly.is_table(v):
-            self.by_row = experience_of(model, v)
+            self.by_row = experience_of(as_network(model), v)
         else:
             self.by_row = assembly.model_of(v).support(fit.statistics_of(v), v)
         if self.by_row is not None and pooled_cases:
@@ -73,6 +74,8 @@ class TrainingCases:
         A group with no parameters of its own takes the whole node's n and N, which errs towards a
         large p-value.
         """
+        if misfit.worth < math.inf:
+            return misfit.cases, misfit.worth
         new_worth = _mean_worth(self.check.complete_cases / self.check.cases)
         discount = min(_mean_worth(self.complete_share) / new_worth, 1)
         if self.by_row is None or misfit.row is None:

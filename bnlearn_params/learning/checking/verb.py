@@ -12,14 +12,13 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.learning.checking.completing import Completer
 from bnlearn_params.learning.checking.node_checks import NodeCheck, checks_of
 from bnlearn_params.learning.checking.p_values import TrainingCases
-from bnlearn_params.model.network import Network, joint_of
-from bnlearn_params.model.posterior import posterior_of
+from bnlearn_params.model.posterior import Model, posterior_of
 
 _COLUMNS = ["node", "given", "cases", "state", "expected", "observed", "deviance", "p_value"]
 
 
 def check_tables(
-    model: Network, data: Data, *, weights: object = None, unknown: str = "error"
+    model: Model, data: Data, *, weights: object = None, unknown: str = "error"
 ) -> pd.DataFrame:
     """Test each node, of any kind, against cases that it was not fitted on.
 
@@ -28,8 +27,9 @@ def check_tables(
 
     Parameters
     ----------
-    model : Network
-        The model to test. The p-values of a fitted one allow for the error in its parameters.
+    model : Network or PosteriorDraws
+        The model to test. The p-values of a fitted one allow for the error in its parameters. Of
+        draws it is the mean that is tested, and the p-values allow for their spread about it.
     data : DataFrame, path, DataFile or Sequences
         The new cases. Gaps and hidden nodes are filled by draws from the model, and the test allows
         for what they hide. Leave out any row in which a node was set by hand.
@@ -62,8 +62,8 @@ def check_tables(
        node      given  cases state  expected  observed
     0  xray  either=no  933.0   yes      0.05      0.14
     """
-    joint = joint_of(model)
-    graph, completer, checks = joint.graph, Completer(joint), checks_of(joint)
+    posterior = posterior_of(model)
+    graph, completer, checks = posterior.graph, Completer(posterior.mean), checks_of(posterior)
     for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
         for block in completer.completions(rows):
             for check in checks:
@@ -81,7 +81,7 @@ def check_tables(
     return result
 
 
-def _result(model: Network, checks: list[NodeCheck], impossible_rows: int) -> pd.DataFrame:
+def _result(model: Model, checks: list[NodeCheck], impossible_rows: int) -> pd.DataFrame:
     records = [record for check in checks for record in _records(model, check)]
     if impossible_rows and all(p_value != 0 for *_, p_value in records):
         # The contradiction lies behind unobserved nodes, so no one family shows it.
@@ -90,7 +90,7 @@ def _result(model: Network, checks: list[NodeCheck], impossible_rows: int) -> pd
     return result.sort_values(["p_value", "deviance"], ascending=[True, False], ignore_index=True)
 
 
-def _records(model: Network, check: NodeCheck) -> Iterator[tuple[object, ...]]:
+def _records(model: Model, check: NodeCheck) -> Iterator[tuple[object, ...]]:
     """Yield the result's rows for one node, in the order of `_COLUMNS`."""
     node, training = check.graph.nodes[check.v], TrainingCases(model, check)
     for misfit in check.misfits():
@@ -109,7 +109,7 @@ def _warn_of_omissions(unchecked: list[Label], refusal: str) -> None:
         )
 
 
-def _warn_of_interventions(model: Network, result: pd.DataFrame) -> None:
+def _warn_of_interventions(model: Model, result: pd.DataFrame) -> None:
     """Warn where a node that fits badly is one that the training rows set by hand."""
     if (fit := posterior_of(model).fit) is None:
         return
