@@ -97,6 +97,9 @@ class GammaEstimator(Estimator):
     def log_prior(self, theta):
         return float(np.sum(special.xlogy(self.events, theta) - self.cases * theta))
 
+    def gradient(self, statistics, theta):
+        return (statistics[1] + self.events) / theta - (statistics[0] + self.cases)
+
     def start(self, random, is_noisy):
         cases, events, _ = self.available
         guess = (events + 1) / (cases + 1)

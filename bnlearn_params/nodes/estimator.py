@@ -11,10 +11,11 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import BayesNetError, DataError
+from bnlearn_params.nodes.axes import Axes, Blocks, NormalAxes
 from bnlearn_params.nodes.statistics import S
 from bnlearn_params.nodes.table.constraints import Constraint
 
-_SUMMARY_DRAWS = 4000
+SUMMARY_DRAWS = 4000
 """How many draws summarise a posterior that has no closed form."""
 
 
@@ -57,6 +58,9 @@ class Setup(Generic[S]):
     """The statistics of all rows as EM has filled them in, once it has run."""
     has_version_2_defaults: bool = False
     """Whether to keep the default prior of a model from a file of version 2."""
+    imitates_mle: bool = False
+    """Whether this posterior is to give the confidence intervals of an MLE fit. The method is then
+    "bayes", and the prior should be the one whose intervals are the classical ones."""
 
 
 class Marginals(NamedTuple):
@@ -70,8 +74,8 @@ class Marginals(NamedTuple):
 class Estimator(ABC, Generic[S]):
     """A local model's method and prior. S is the type of its statistics.
 
-    A new kind writes `maximise`, `log_prior`, `start`, `is_blind` and `draws`. The rest have
-    defaults.
+    A new kind writes `maximise`, `log_prior`, `gradient`, `start`, `is_blind` and `draws`. The
+    rest have defaults.
     """
 
     @abstractmethod
@@ -88,6 +92,10 @@ class Estimator(ABC, Generic[S]):
         It is 0 for "mle" and the log density for "map". For "bayes" it is the term under which
         `maximise` gives the posterior mean, such as Σ α log θ for a Dirichlet(α).
         """
+
+    @abstractmethod
+    def gradient(self, statistics: S, theta: Floats) -> Floats:
+        """Return ∂/∂θ of what `maximise` maximises. The observed information is found from it."""
 
     @abstractmethod
     def start(self, random: np.random.Generator, is_noisy: bool) -> Floats:
@@ -130,7 +138,7 @@ class Estimator(ABC, Generic[S]):
         return theta
 
     def from_free(self, point: Floats) -> Floats:
-        """Undo `to_free`. Every point must give valid parameters."""
+        """Undo `to_free`. Every point must give valid parameters, and several may be stacked."""
         return point
 
     # Priors that are learned from the data
@@ -168,8 +176,19 @@ class Estimator(ABC, Generic[S]):
 
     def marginals(self, statistics: S, theta: Floats) -> Marginals:
         """Summarise each parameter's posterior. Override it where there is a closed form."""
-        draws = self.draws(statistics, theta, np.random.default_rng(0), _SUMMARY_DRAWS)
+        draws = self.draws(statistics, theta, np.random.default_rng(0), SUMMARY_DRAWS)
         return Marginals(draws.mean(0), draws.std(0), partial(np.quantile, draws, axis=0))
+
+    def axes(self, statistics: S, theta: Floats) -> Axes[S] | None:
+        """Return the standard axes of a posterior whose mean is θ, or None if nothing can vary."""
+        return NormalAxes(self, statistics, theta) if len(theta) else None
+
+    def widened(self, axes: Axes[S], covariance: Blocks) -> "Estimator[S] | None":
+        """Return an estimator whose `marginals` and `predictive` are under a covariance of `axes`.
+
+        Where there is no closed form, return None, and draws will serve.
+        """
+        return None
 
     def predictive(self, statistics: S, rows: Rows, v: int) -> tuple[Floats, Floats]:
         """Return the scale and freedom of Student's t by row. Only a linear Gaussian is asked.
@@ -196,6 +215,12 @@ class Frozen(Estimator[S]):
 
     def log_prior(self, theta: Floats) -> float:
         return 0.0
+
+    def gradient(self, statistics: S, theta: Floats) -> Floats:
+        return np.zeros(len(theta))
+
+    def axes(self, statistics: S, theta: Floats) -> None:
+        return None
 
     def start(self, random: np.random.Generator, is_noisy: bool) -> Floats:
         return self.theta

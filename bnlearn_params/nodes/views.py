@@ -1,5 +1,7 @@
 """One node's parameters and their posterior, as users see them for any kind."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -84,11 +86,13 @@ class Posterior(Family):
     (167, 173)
     """
 
-    def __init__(self, model: AnyModel, v: int, marginals: Marginals) -> None:
+    def __init__(
+        self, model: AnyModel, v: int, marginals: Marginals, freedom: float = math.inf
+    ) -> None:
         super().__init__(model.graph, v)
         self._notation = model.notation(v)
         self._part = model.part(v)
-        self._marginals = marginals
+        self._marginals, self._freedom = marginals, freedom
 
     def _entry(self, values: Floats) -> Entry:
         return self._notation.entry(values[self._part])
@@ -104,7 +108,7 @@ class Posterior(Family):
         return self._entry(self._marginals.std**2)
 
     def _bounds(self, level: float) -> tuple[Floats, Floats]:
-        tail = tail_probability(level)
+        tail = tail_probability(level, self._freedom)
         return self._marginals.quantile(tail), self._marginals.quantile(1 - tail)
 
     def interval(self, level: float = 0.95) -> tuple[Entry, Entry]:

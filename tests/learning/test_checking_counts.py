@@ -71,6 +71,9 @@ class RateEstimator(Estimator):
     def log_prior(self, theta):
         return 0.0
 
+    def gradient(self, statistics, theta):
+        return statistics[1] / theta - statistics[0]
+
     def start(self, random, is_noisy):
         return np.ones(2)
 

@@ -11,6 +11,7 @@ only in k. With p continuous parents, and the prior's shape:
     "map"     k = shape − 1 + (p + 1)/2   the joint mode of the coefficients and τ = 1/σ²
 """
 
+import copy
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -23,9 +24,11 @@ from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import advice, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.time import First
+from bnlearn_params.nodes.axes import Axes, Blocks
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.estimator import CollapseError, Estimator, Marginals, Setup
 from bnlearn_params.nodes.gaussian import prior_warnings
+from bnlearn_params.nodes.gaussian.axes import RegressionAxes
 from bnlearn_params.nodes.gaussian.default_prior import (
     LEAST_DF,
     default_prior,
@@ -33,7 +36,7 @@ from bnlearn_params.nodes.gaussian.default_prior import (
     residuals_of,
     version_2_prior,
 )
-from bnlearn_params.nodes.gaussian.posterior import NormalGammaPosterior
+from bnlearn_params.nodes.gaussian.posterior import NormalGammaPosterior, RegressionPosterior
 from bnlearn_params.nodes.gaussian.prior import ConjugatePrior, NormalGamma, given_prior
 from bnlearn_params.nodes.gaussian.regression import (
     GaussianStatistics,
@@ -63,7 +66,11 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         The number of continuous parents.
     exponent
         k in the formula above, for each configuration.
+    corrected
+        In a `widened` copy, the posterior under gaps or a survey's design.
     """
+
+    corrected: RegressionPosterior | None = None
 
     def __init__(self, graph: Graph, v: int, setup: Setup[GaussianStatistics]) -> None:
         self.graph, self.v, self.setup = graph, v, setup
@@ -128,6 +135,23 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         line = line_of(theta, self.parents)
         squares = self.prior.rate + squared_errors(self.prior.moments, line) / 2
         return float(-(2 * self.exponent * np.log(line.sd) + squares / line.sd**2).sum())
+
+    def gradient(self, statistics: GaussianStatistics, theta: Floats) -> Floats:
+        """With the errors e of cases and pseudo-observations, it is Σ e (1, x) / σ², and for σ
+
+        (Σ e² + 2 rate) / σ³ − (n + 2k) / σ.
+        """
+        line, moments = line_of(theta, self.parents), statistics.moments
+        powers = moments.n + 2 * self.exponent
+        rate: Floats | float = 0.0
+        if not self.is_mle:
+            moments, rate = moments + self.prior.moments, self.prior.rate
+        means, scatter = moments.mean[:, :-1], moments.scatter[:, :-1]
+        errors = moments.n * (moments.mean[:, -1] - line.intercept - (line.slopes * means).sum(1))
+        about_mean = scatter[..., -1] - np.einsum("cij,cj->ci", scatter[..., :-1], line.slopes)
+        by_slopes = (about_mean + errors[:, None] * means) / line.sd[:, None] ** 2
+        by_sd = ((squared_errors(moments, line) + 2 * rate) / line.sd**2 - powers) / line.sd
+        return theta_of(errors / line.sd**2, by_slopes, by_sd)
 
     # Warnings and notes
 
@@ -254,8 +278,17 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
     ) -> Floats:
         return self._posterior(statistics).draws(random, count)
 
+    def axes(self, statistics: GaussianStatistics, theta: Floats) -> RegressionAxes:
+        return RegressionAxes(self._posterior, statistics, theta)
+
+    def widened(self, axes: Axes[GaussianStatistics], covariance: Blocks) -> "GaussianEstimator":
+        assert isinstance(axes, RegressionAxes)
+        widened = copy.copy(self)
+        widened.corrected = axes.widened(covariance)
+        return widened
+
     def marginals(self, statistics: GaussianStatistics, theta: Floats) -> Marginals:
-        return self._posterior(statistics).marginals()
+        return (self.corrected or self._posterior(statistics)).marginals()
 
     def predictive(
         self, statistics: GaussianStatistics, rows: Rows, v: int
@@ -264,7 +297,8 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         discrete = self.graph.discrete_parents(v)
         at = flat_index(map(rows.column, discrete), self.graph.shape(discrete), len(rows))
         x = np.array([rows.reals[u] for u in self.graph.continuous_parents(v)])
-        return self._posterior(statistics).predictive(at, x.reshape(self.parents, len(rows)).T)
+        posterior = self.corrected or self._posterior(statistics)
+        return posterior.predictive(at, x.reshape(self.parents, len(rows)).T)
 
     def log_evidence(self, statistics: GaussianStatistics) -> float:
         prior = self.prior if self.v in self.setup.priors else proper_prior(statistics)

@@ -11,6 +11,7 @@ Configurations of the discrete parents are independent, and are the first axis o
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,26 +19,26 @@ from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.nodes.estimator import Marginals
 from bnlearn_params.nodes.gaussian.prior import ConjugatePrior
-from bnlearn_params.nodes.gaussian.regression import regress, theta_of
+from bnlearn_params.nodes.gaussian.regression import Regression, regress, theta_of
 
 
-class NormalGammaPosterior:
-    """A prior updated by the moments of some `cases`."""
+@dataclass
+class RegressionPosterior:
+    """The distribution above. `weight` is m, and `mean` is (x̄, ȳ)."""
 
-    def __init__(self, prior: ConjugatePrior, cases: Moments) -> None:
-        self.prior, self.cases = prior, cases
-        self.moments = cases + prior.moments
-        self.fit = regress(self.moments)
-        self.shape = prior.shape + cases.n / 2
-        self.rate = prior.rate + self.fit.rss / 2
+    weight: Floats
+    mean: Floats
+    fit: Regression
+    shape: Floats
+    rate: Floats
 
     def _leverage(self, at: Ints, x: Floats) -> Floats:
         """Return h = 1/m + (x − x̄)ᵀ Sxx⁻¹ (x − x̄). The node's mean at x has the variance h σ².
 
         `x` has the axes (point, parent), and `at` is each point's configuration.
         """
-        whitened = np.einsum("rij,ri->rj", self.fit.whitening[at], x - self.moments.mean[at, :-1])
-        leverage: Floats = 1 / self.moments.n[at] + (whitened**2).sum(1)
+        whitened = np.einsum("rij,ri->rj", self.fit.whitening[at], x - self.mean[at, :-1])
+        leverage: Floats = 1 / self.weight[at] + (whitened**2).sum(1)
         return leverage
 
     def predictive(self, at: Ints, x: Floats) -> tuple[Floats, Floats]:
@@ -47,12 +48,12 @@ class NormalGammaPosterior:
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         """Draw σ, and then the coefficients given σ. Axes: (draw, parameter)."""
-        mean = self.moments.mean
+        mean = self.mean
         gammas = random.standard_gamma(self.shape, (count, len(mean)))
         sd = np.sqrt(self.rate / np.maximum(gammas, 1e-200))  # a tiny shape can draw exactly 0
         noise = random.standard_normal((count, *mean.shape)) * sd[..., None]
         slopes = self.fit.slopes + np.einsum("cij,dcj->dci", self.fit.whitening, noise[..., 1:])
-        at_centre = mean[:, -1] + noise[..., 0] / np.sqrt(self.moments.n)
+        at_centre = mean[:, -1] + noise[..., 0] / np.sqrt(self.weight)
         return theta_of(at_centre - (slopes * mean[:, :-1]).sum(-1), slopes, sd)
 
     def marginals(self) -> Marginals:
@@ -79,6 +80,17 @@ class NormalGammaPosterior:
 
         std = np.column_stack([unit_sds * np.sqrt(mean_variance)[:, None], sd_of_sd])
         return Marginals(np.column_stack([coefficients, mean_sd]).ravel(), std.ravel(), quantile)
+
+
+class NormalGammaPosterior(RegressionPosterior):
+    """A prior updated by the moments of some `cases`."""
+
+    def __init__(self, prior: ConjugatePrior, cases: Moments) -> None:
+        self.prior, self.cases = prior, cases
+        self.moments = moments = cases + prior.moments
+        fit = regress(moments)
+        shape, rate = prior.shape + cases.n / 2, prior.rate + fit.rss / 2
+        super().__init__(moments.n, moments.mean, fit, shape, rate)
 
     def log_evidence(self) -> float:
         """Return the log marginal likelihood: Σ log Z(posterior) − log Z(prior) − n/2 · log 2π."""

@@ -17,6 +17,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats, logarithm
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import warn
+from bnlearn_params.nodes.axes import NormalAxes
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.estimator import Estimator
 from bnlearn_params.nodes.logistic.curve import Design, LogisticCurve, Points, Quadratic
@@ -116,6 +117,11 @@ class LogisticEstimator(Estimator[S]):
         barrier = logarithm(np.maximum(self.differences @ point, 0)).sum()
         return self.prior_weight * float(barrier - point @ self.precision @ point / 2)
 
+    def gradient(self, statistics: S, theta: Floats) -> Floats:
+        quadratic = self._expanded(self.likelihood_of(statistics), theta)
+        by_point = self._derivatives(quadratic, self.to_free(theta))[0]
+        return (by_point * self.units) @ self.design.centring(self.centre)
+
     # Newton's method
 
     def maximise(self, statistics: S, theta: Floats | None) -> Floats:
@@ -166,7 +172,8 @@ class LogisticEstimator(Estimator[S]):
         excess: float = max(np.abs(step).max(initial=0) / _LONGEST_STEP, closed_share / 0.9, 1)
         return step / excess
 
-    def _curvature(self, likelihood: Likelihood, theta: Floats) -> Floats:
+    def curvature(self, likelihood: Likelihood, theta: Floats) -> Floats:
+        """Return the negative Hessian of the log posterior, in free coordinates."""
         return self._derivatives(self._expanded(likelihood, theta), self.to_free(theta))[1]
 
     def finish(self, statistics: S, theta: Floats | None) -> Floats:
@@ -174,7 +181,7 @@ class LogisticEstimator(Estimator[S]):
 
         theta = super().finish(statistics, theta)
         if self.is_mle and self.design.size:
-            curvature = self._curvature(self.likelihood_of(statistics), theta)
+            curvature = self.curvature(self.likelihood_of(statistics), theta)
             if eigvalsh(curvature, self.precision)[0] < _LEAST_INFORMATION:
                 warn(
                     f"The data does not bound the coefficients of {self.name}: its parents "
@@ -207,7 +214,7 @@ class LogisticEstimator(Estimator[S]):
     def _laplace(self, likelihood: Likelihood, theta: Floats) -> tuple[Floats, Floats]:
         """Return Laplace's approximation Normal(mode, H⁻¹), as the mode and R with R Rᵀ = H⁻¹."""
         mode = self._mode(likelihood, theta)
-        cholesky = np.linalg.cholesky(self._curvature(likelihood, mode))
+        cholesky = np.linalg.cholesky(self.curvature(likelihood, mode))
         return self.to_free(mode), np.linalg.inv(cholesky.T)
 
     def _cached_laplace(self, cases: Points, theta: Floats) -> tuple[Floats, Floats]:
@@ -254,3 +261,19 @@ class LogisticEstimator(Estimator[S]):
         self, statistics: S, theta: Floats, random: np.random.Generator, count: int
     ) -> Floats:
         return self._chain(statistics, theta, random, _WARMUP + count)[_WARMUP:]
+
+    def axes(self, statistics: S, theta: Floats) -> NormalAxes[S] | None:
+        return _LogisticAxes(self, statistics, theta) if len(theta) else None
+
+
+class _LogisticAxes(NormalAxes[S]):
+    """Both derivatives that `NormalAxes` takes by differences are known here."""
+
+    estimator: LogisticEstimator[S]
+
+    def _jacobian(self, point: Floats) -> Floats:
+        estimator = self.estimator
+        return estimator.design.centring(-estimator.centre).T / estimator.units[:, None]
+
+    def _curvature(self, statistics: S) -> Floats:
+        return self.estimator.curvature(self.estimator.likelihood_of(statistics), self.centre)

@@ -115,7 +115,7 @@ class CountedLogistic(TabularModel):
         return LogisticEstimator(
             self.graph.name(self.v),
             self.design,
-            setup.method,
+            "mle" if setup.imitates_mle else setup.method,
             columns=Moments.zeros(0, 1),
             cases=float(setup.available.sum()),
             likelihood_of=self._weighted_cases,
@@ -148,7 +148,7 @@ class RowByRowLogistic(DensityModel[Expansion]):
         return LogisticEstimator(
             self.graph.name(self.v),
             self.design,
-            setup.method,
+            "mle" if setup.imitates_mle else setup.method,
             columns=setup.available.columns,
             cases=setup.available.complete,
             likelihood_of=_cases_or_quadratic,

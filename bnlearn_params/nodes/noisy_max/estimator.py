@@ -9,6 +9,7 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.nodes.estimator import Estimator, Prior, Setup
 from bnlearn_params.nodes.noisy_max.causes import Causes
 from bnlearn_params.nodes.noisy_max.links import laplace_draws
+from bnlearn_params.nodes.table.axes import RowAxes
 from bnlearn_params.nodes.table.estimator import DirichletEstimator
 from bnlearn_params.nodes.table.priors import Symmetric
 
@@ -57,6 +58,8 @@ class LinkEstimator(Estimator[Effects]):
     def __init__(self, causes: Causes, setup: Setup[Effects], prior: Prior | None) -> None:
         self.causes = causes
         self.alpha = prior.alpha if isinstance(prior, Symmetric) else _DEFAULT_ALPHA[setup.method]
+        if setup.imitates_mle:
+            self.alpha = 1 / causes.states
         self.no_effects = np.tile(causes.no_effect, len(causes.is_absent))
         of_rows = Setup(setup.method, {}, setup.available.counts, start=setup.start)
         self.rows = DirichletEstimator(
@@ -73,6 +76,9 @@ class LinkEstimator(Estimator[Effects]):
 
     def log_prior(self, theta: Floats) -> float:
         return self.rows.log_prior(theta)
+
+    def gradient(self, statistics: Effects, theta: Floats) -> Floats:
+        return self.rows.gradient(statistics.counts, theta)
 
     def start(self, random: np.random.Generator, is_noisy: bool) -> Floats:
         """Begin with weak links, so that many parents together do not make the child certain."""
@@ -110,3 +116,11 @@ class LinkEstimator(Estimator[Effects]):
         result = np.tile(links, (count, 1, 1))
         result[:, is_free] = laplace_draws(links[is_free], information, prior_cases, random, count)
         return result[..., causes.rising].reshape(count, -1)
+
+    def axes(self, statistics: Effects, theta: Floats) -> RowAxes[Effects]:
+        """These take the effects for data. What that overstates is missing information."""
+        rows = self.rows
+        return RowAxes(rows.layout, self._concentration, statistics, theta, rows.is_fixed)
+
+    def _concentration(self, statistics: Effects) -> Floats:
+        return self.rows.concentration(np.maximum(statistics.counts, 0))

@@ -12,6 +12,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import shown
 from bnlearn_params.nodes.statistics import weighted_logs
+from bnlearn_params.nodes.table.axes import RowAxes, effective_totals
 from bnlearn_params.nodes.table.constraints import Constraint, parents_named
 from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.region import Region
@@ -94,3 +95,35 @@ class ConstrainedEstimator(TableEstimator):
             alpha, start = self._rows(concentration, region), self._rows(theta, region)
             result[self.layout.part(region.v)] = sweep(region, alpha, start[None], random).ravel()
         return result
+
+    def axes(self, statistics: Floats, theta: Floats) -> RowAxes[Floats]:
+        return _TruncatedAxes(self, statistics, theta)
+
+
+class _TruncatedAxes(RowAxes[Floats]):
+    """The axes ignore the constraints, and only the draws keep to them."""
+
+    def __init__(self, estimator: ConstrainedEstimator, statistics: Floats, theta: Floats) -> None:
+        layout = estimator.layout
+        super().__init__(layout, estimator.concentration, statistics, theta, estimator.is_fixed)
+        self.parts = [(region, layout.part(region.v)) for region in estimator.regions]
+        self.unconstrained = layout.normalised(estimator.concentration(statistics), theta)
+
+    def draws(self, x: Floats, variances: Floats, random: np.random.Generator) -> Floats:
+        """A table that leaves its region is drawn anew, from its truncated Dirichlet.
+
+        The other draws keep their correlation with the other tables. Where a constraint binds, the
+        axes are not centred on the Dirichlet, so all are drawn anew.
+        """
+        drawn = super().draws(x, variances, random)
+        alpha = self.unconstrained * effective_totals(self.totals, self.row_means(variances))
+        for region, part in self.parts:
+            shape = region.low.shape
+            start = self.centre[part].reshape(shape)
+            is_kept = region.holds(drawn[:, part].reshape(-1, *shape))
+            if any(region.binding(start, self.unconstrained[part].reshape(shape))):
+                is_kept[:] = False
+            if count := int(np.count_nonzero(~is_kept)):
+                anew = truncated_draws(region, alpha[part].reshape(shape), start, random, count)
+                drawn[~is_kept, part] = anew.reshape(count, -1)
+        return drawn

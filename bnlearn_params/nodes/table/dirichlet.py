@@ -1,5 +1,7 @@
 """The posterior of one node's table, as users see it."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -10,14 +12,16 @@ from bnlearn_params.graph.family import Family, title_of
 from bnlearn_params.graph.graph import Graph
 
 
-def beta_interval(a: Floats, b: Floats, level: float) -> tuple[Floats, Floats]:
+def beta_interval(
+    a: Floats, b: Floats, level: float, freedom: float = math.inf
+) -> tuple[Floats, Floats]:
     """Return the lower and upper ends of central intervals of Beta(a, b).
 
-    a = 0 is taken as a point mass at 0, and b = 0 as one at 1.
+    a = 0 is taken as a point mass at 0, and b = 0 as one at 1. `freedom` is that of a survey.
     """
     from scipy.special import betaincinv
 
-    tail = tail_probability(level)
+    tail = tail_probability(level, freedom)
     is_proper = (a > 0) & (b > 0)
     safe_a, safe_b = np.where(is_proper, a, 1), np.where(is_proper, b, 1)
     lower = np.where(is_proper, betaincinv(safe_a, safe_b, tail), a > 0)
@@ -28,8 +32,10 @@ def beta_interval(a: Floats, b: Floats, level: float) -> tuple[Floats, Floats]:
 class Dirichlet(Family):
     """The posterior of a table: one Dirichlet distribution for each row.
 
-    `FittedNetwork.posterior` returns this for a table with no constraints. The rows are
-    independent, and every array has the table's axes: the parents in order, then the node.
+    `FittedNetwork.posterior` returns this for a table with no constraints. Every array has the
+    table's axes: the parents in order, then the node. After gaps or a survey, the Dirichlet stands
+    in for the posterior: `alpha` then totals a row's effective number of cases, and each cell's
+    variance and interval are those of a Beta of its own.
 
     Attributes
     ----------
@@ -54,14 +60,24 @@ class Dirichlet(Family):
     tails         0.33  0.18   0.05   0.72
     """
 
-    def __init__(self, graph: Graph, v: int, counts: Floats, pseudo: Floats) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        v: int,
+        counts: Floats,
+        alpha: Floats,
+        *,
+        cell_totals: Floats | None = None,
+        freedom: float = math.inf,
+    ) -> None:
         super().__init__(graph, v)
-        self._counts, self._pseudo = counts, pseudo
+        self._counts, self._alpha, self._freedom = counts, alpha, freedom
+        self._totals = alpha.sum(-1, keepdims=True) if cell_totals is None else cell_totals
 
     @property
     def alpha(self) -> Floats:
-        """The concentration α of each cell: its count plus its pseudo-count."""
-        return read_only(self._counts + self._pseudo)
+        """The concentration α of each cell: for complete data, its count plus its pseudo-count."""
+        return read_only(self._alpha)
 
     @property
     def mean(self) -> Floats:
@@ -77,8 +93,7 @@ class Dirichlet(Family):
     def variance(self) -> Floats:
         """The posterior variance of each cell, mean · (1 − mean) / (Σα + 1)."""
         mean = self.mean
-        totals: Floats = self.alpha.sum(-1, keepdims=True)
-        return mean * (1 - mean) / (totals + 1)
+        return mean * (1 - mean) / (self._totals + 1)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """Return each cell's central credible interval, from its marginal Beta(α, Σα − α).
@@ -93,8 +108,8 @@ class Dirichlet(Family):
         lower, upper : ndarray
             The ends of the intervals, each in the shape of the table.
         """
-        alpha = self.alpha
-        return beta_interval(alpha, alpha.sum(-1, keepdims=True) - alpha, level)
+        alpha = self.mean * self._totals
+        return beta_interval(alpha, self._totals - alpha, level, self._freedom)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Summarise the posterior of each cell.

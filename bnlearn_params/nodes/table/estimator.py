@@ -15,6 +15,7 @@ from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.errors import shown, warn
 from bnlearn_params.nodes.estimator import Estimator, Setup
 from bnlearn_params.nodes.statistics import weighted_logs
+from bnlearn_params.nodes.table.axes import RowAxes, log_gammas
 from bnlearn_params.nodes.table.layout import RowLayout, TableLayout
 
 
@@ -94,6 +95,10 @@ class DirichletEstimator(Estimator[Floats]):
     def log_prior(self, theta: Floats) -> float:
         return weighted_logs(self.beta, theta)
 
+    def gradient(self, statistics: Floats, theta: Floats) -> Floats:
+        """Return (n + β) / θ. That the rows sum to 1 is left to the axes."""
+        return (statistics + self.beta) / np.where(theta > 0, theta, np.inf)
+
     # Steering EM
 
     @cached_property
@@ -148,19 +153,18 @@ class DirichletEstimator(Estimator[Floats]):
     def draws(
         self, statistics: Floats, theta: Floats, random: np.random.Generator, count: int
     ) -> Floats:
-        """Draw each row as independent Gamma(α) variates, divided by their sum.
-
-        Those underflow for a tiny α. So they are drawn in logarithms, as Gamma(α + 1) · U^(1/α)
-        for a uniform U, whose −log is a standard exponential.
-        """
+        """Draw each row as independent Gamma(α) variates, divided by their sum."""
         alpha = self.concentration(statistics)
-        shape = count, len(alpha)
-        log_powers = -random.standard_exponential(shape) / np.maximum(alpha, 1e-290)
-        drawn = self.layout.softmax(np.log(random.standard_gamma(alpha + 1, shape)) + log_powers)
+        drawn = self.layout.softmax(log_gammas(alpha, random, (count, len(alpha))))
         if not alpha.all():
             drawn = self.layout.normalised(drawn * (alpha > 0), self.fallback)
         # Only the fixed cells: to project a draw onto constraints would not truncate the posterior.
         return DirichletEstimator.held(self, drawn)
+
+    def axes(self, statistics: Floats, theta: Floats) -> RowAxes[Floats] | None:
+        if not len(theta):
+            return None
+        return RowAxes(self.layout, self.concentration, statistics, theta, self.is_fixed)
 
 
 class TableEstimator(DirichletEstimator):

@@ -16,8 +16,9 @@ from bnlearn_params.nodes.table.checks import checked_tables, flattened
 from bnlearn_params.nodes.table.constrained import ConstrainedEstimator
 from bnlearn_params.nodes.table.cpt import table_frame
 from bnlearn_params.nodes.table.estimator import TableEstimator
+from bnlearn_params.nodes.table.hierarchical import shared_uncertainty
 from bnlearn_params.nodes.table.layout import TableLayout
-from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, TablePrior
+from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical, TablePrior
 from bnlearn_params.nodes.updates import Update, holds_back
 
 
@@ -92,6 +93,18 @@ class Tables(TabularModel):
                 groups[id(prior)] = prior, []
             groups[id(prior)][1].append(v)
         return list(groups.values())
+
+    def shared_uncertainty(self, setup: Setup[Floats]) -> dict[int, Floats]:
+        """Return by node how a learned prior's uncertainty moves the α of many rows at once.
+
+        The axes are (row, state, factor), where the factors are independent standard normals.
+        """
+        found: dict[int, Floats] = {}
+        for prior, nodes in [] if setup.imitates_mle else self._nodes_by_prior(setup):
+            if isinstance(prior, Hierarchical):
+                counts = setup.available[self.layout.cells_of(set(nodes))]
+                found |= shared_uncertainty(TableLayout(self.graph, nodes), counts)
+        return {v: moves for v, moves in found.items() if v not in setup.fixed}
 
     def stale_nodes(self, update: Update[Floats]) -> list[int]:
         return [v for v in self.nodes if self._is_stale(update, v)]

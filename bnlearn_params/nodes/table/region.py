@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats, Ints, normalised
+from bnlearn_params.arrays import Flags, Floats, Ints, normalised
 from bnlearn_params.errors import BayesNetError, ConvergenceWarning, StructureError, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.table import quadratic_programme as qp
@@ -113,6 +113,12 @@ class Region:
             f"The constraints on {self.graph.name(self.v)} contradict each other{where}: "
             f"{'; '.join(map(repr, constraints))}. No table meets them all."
         )
+
+    def holds(self, tables: Floats) -> Flags:
+        """Mark the tables that are in the region. They have the axes (table, row, state)."""
+        slack = (tables[:, self.earlier] - tables[:, self.later]).cumsum(2)[..., :-1]
+        is_within = ((self.low <= tables) & (tables <= self.high)).all(axis=(1, 2))
+        return np.asarray(is_within & (slack >= 0).all(axis=(1, 2)))
 
     def binding(self, table: Floats, unconstrained: Floats) -> Iterator[Constraint]:
         """Yield the constraints that `table` only just meets, in rows that they have moved."""
