@@ -36,6 +36,7 @@ Examples
 from bnlearn_params import constraints, kinds, plot, priors, settings
 from bnlearn_params.data.datafile import DataFile
 from bnlearn_params.data.sequences import Sequences
+from bnlearn_params.data.weights import Survey
 from bnlearn_params.errors import (
     ApproximationWarning,
     BayesNetError,
@@ -105,6 +106,7 @@ __all__ = [
     "Sequences",
     "Structure",
     "StructureError",
+    "Survey",
     "TooLargeError",
     "bootstrap_632",
     "check_tables",

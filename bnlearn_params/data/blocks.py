@@ -57,6 +57,10 @@ class Blocks(ABC, Generic[T]):
     def __iter__(self) -> Iterator[T]:
         """Bring the blocks to this process, one at a time."""
 
+    def gathered(self, budget: int) -> "Blocks[T] | None":
+        """Return blocks that need no other process, or None if that takes over `budget` bytes."""
+        return self
+
 
 class LocalBlocks(Blocks[T]):
     """The items of an iterable in this process. It allows as many passes as the iterable does."""

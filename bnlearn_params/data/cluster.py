@@ -4,12 +4,13 @@ Dask is optional, so it is imported only once a Dask frame has been passed.
 """
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Generic
 
 from bnlearn_params.arrays import spans
-from bnlearn_params.data.blocks import Blocks, S, T, U
+from bnlearn_params.data.blocks import Blocks, LocalBlocks, S, T, U
 from bnlearn_params.threads import using_threads
 
 if TYPE_CHECKING:
@@ -73,6 +74,13 @@ class DaskBlocks(Blocks[T]):
 
         pairs: DaskBlocks[tuple[S, U]] = DaskBlocks(list(dask.persist(*self._tasks(function))))
         return pairs.total(operator.itemgetter(0)), pairs.map(operator.itemgetter(1))
+
+    def gathered(self, budget: int) -> Blocks[T] | None:
+        import dask
+
+        if self.total(sys.getsizeof) > budget:
+            return None
+        return LocalBlocks(dask.compute(*self._tasks()))
 
     def _tasks(self, *more: Callable[..., object]) -> list["Delayed"]:
         """Return a task for each partition that runs the pipeline, and then any `more`."""

@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 from bnlearn_params.arrays import GAP, Ints
 from bnlearn_params.data import ordering
 from bnlearn_params.data.blocks import Blocks
-from bnlearn_params.data.cells import cell_values
+from bnlearn_params.data.cells import Objects, cell_values
 from bnlearn_params.data.cuts import SortedColumns, learned_states, sorted_column
 from bnlearn_params.data.discovery import Sightings, sightings_in
 from bnlearn_params.data.encoding import Unknowns, encode, real_values
@@ -69,7 +69,7 @@ class Intake:
 def learning_blocks(graph: Graph, data: Data, intake: Intake) -> tuple[Graph, Blocks[Rows]]:
     """Return the graph with all its states, and the data as blocks that allow one pass."""
     if graph.is_dynamic:
-        return _sequence_blocks(graph, data, intake, learn_cuts=True)
+        return _sequence_blocks(graph, data, intake)
     graph, raws = _with_states(graph, _open(graph, data, intake), learn_cuts=True)
     return graph, raws.map(partial(_learning_rows, graph, intake))
 
@@ -83,26 +83,40 @@ def held_rows(
     the subset, so such nodes keep their numbers in `rows.reals` until `cuts.binned` is called. The
     last result numbers each row's group or sequence, if rows must be held out together.
     """
-    if graph.is_dynamic:
-        if group_column is not None:
-            raise DataError("Sequences are held out whole, so they take no groups.")
-        graph, sequences = _sequence_blocks(graph, data, intake, learn_cuts=False)
-        rows = joined_rows(list(sequences))
-        assert rows.is_first is not None
-        return graph, rows, rows.is_first.cumsum()
-    if isinstance(data, Sequences) and group_column is None:
+    if graph.is_dynamic and group_column is not None:
+        raise DataError("Sequences are held out whole, so they take no groups.")
+    if isinstance(data, Sequences) and group_column is None and not graph.is_dynamic:
         group_column = data.id
-    others = [] if group_column is None else [(group_column, "the groups")]
-    graph, raws = _with_states(graph, _open(graph, data, intake, others), learn_cuts=False)
-    blocks, labels = [], []
+    columns = [] if group_column is None else [(group_column, "the groups")]
+    graph, rows, labels = labelled_rows(graph, data, intake, columns)
+    if rows.is_first is not None:
+        return graph, rows, rows.is_first.cumsum()
+    return graph, rows, group_numbers(labels[0], rows) if labels else None
+
+
+def labelled_rows(
+    graph: Graph, data: Data, intake: Intake, columns: Sequence[OtherColumn]
+) -> tuple[Graph, Rows, list[Objects]]:
+    """Read all rows as `held_rows` does, and some further columns in the order of the data."""
+    sequences = ordering.require_sequences(data) if graph.is_dynamic else None
+    step = graph.derived(first_step) if sequences else graph
+    others = [*columns, *(ordering.stamp_columns(sequences) if sequences else ())]
+    declared_step, raws = _with_states(step, _open(step, data, intake, others), learn_cuts=False)
+    keys = [other_key(len(intake.interventions) + k) for k in range(len(columns))]
+    blocks, stamped, labels = [], [], []
     for raw in raws:
-        blocks.append(_learning_rows(graph, intake, raw))
-        if group_column is not None:
-            labels.append(cell_values(raw.labelled(other_key(len(intake.interventions))), raw))
+        blocks.append(_learning_rows(declared_step, intake, raw))
+        labels.append([cell_values(raw.labelled(key), raw) for key in keys])
+        if sequences:
+            stamped.append(ordering.stamped(sequences, blocks[-1], raw))
+    if sequences:
+        graph = _with_states_of(graph, step, declared_step)
+        blocks = [ordering.in_time_order(sequences, ordering.joined(stamped))]
     rows = joined_rows(blocks)
     if not rows.row_weights().any():
         raise DataError("The data has no rows, or none that has any weight.")
-    return graph, rows, group_numbers(np.concatenate(labels), rows) if labels else None
+    by_column = [np.concatenate(column) for column in zip(*labels, strict=True)]
+    return graph if sequences else declared_step, rows, by_column
 
 
 def group_numbers(labels: ArrayLike, rows: Rows) -> Ints:
@@ -185,20 +199,22 @@ def _stamped_rows(step: Graph, intake: Intake, data: Sequences, raw: RawBlock) -
     return ordering.stamped(data, _learning_rows(step, intake, raw), raw)
 
 
-def _sequence_blocks(
-    graph: Graph, data: Data, intake: Intake, *, learn_cuts: bool
-) -> tuple[Graph, Blocks[Rows]]:
+def _with_states_of(graph: Graph, step: Graph, declared_step: Graph) -> Graph:
+    """Give a dynamic graph the states that its first step has taken from the data."""
+    learned = {v: x for v in step.undeclared if (x := declared_step.declared[v]) is not None}
+    return graph.with_states(learned) if learned else graph
+
+
+def _sequence_blocks(graph: Graph, data: Data, intake: Intake) -> tuple[Graph, Blocks[Rows]]:
     """Read data for a dynamic graph: as plain rows of one time step, which are then sorted."""
     sequences = ordering.require_sequences(data)
     step = graph.derived(first_step)
     raws = _open(
         step, ordering.whole_subjects(sequences), intake, ordering.stamp_columns(sequences)
     )
-    declared_step, raws = _with_states(step, raws, learn_cuts=learn_cuts)
-    if learned := {v: x for v in step.undeclared if (x := declared_step.declared[v]) is not None}:
-        graph = graph.with_states(learned)
+    declared_step, raws = _with_states(step, raws, learn_cuts=True)
     stamped = raws.map(partial(_stamped_rows, declared_step, intake, sequences))
-    return graph, ordering.by_subject(sequences, stamped)
+    return _with_states_of(graph, step, declared_step), ordering.by_subject(sequences, stamped)
 
 
 def scored_blocks(

@@ -1,6 +1,8 @@
 """Reading and checking row weights, which come as a column of the data or as a separate array."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,72 @@ from bnlearn_params.data.raw import Column, RawBlock
 from bnlearn_params.errors import DataError, shown
 
 Weights = Hashable | ArrayLike
-"""What `weights=` accepts: a column's name, one number for each row, or None."""
+"""What `weights=` accepts: a column's name, one number for each row, a `Survey`, or None."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The design by which the rows were sampled. Pass it to `fit` as `weights=`.
+
+    Plain weights count cases. Those of a survey only say how much of the population each row
+    stands for, and their scale means nothing. The prior then meets Kish's effective number of
+    cases, (Σw)² / Σw², and every interval follows the design, by linearisation.
+
+    Each part is the name of a column, or has one value for each row.
+
+    Parameters
+    ----------
+    weights : label or array, optional
+        The sampling weights. By default they are equal. To study a part of the population, keep
+        all the rows and give the others the weight 0.
+    cluster : label or array, optional
+        The units that were sampled first, such as schools. Rows of one cluster may be alike. The
+        same label in two strata means two clusters.
+    strata : label or array, optional
+        The parts of the population that were sampled apart.
+
+    Examples
+    --------
+    The pupils of a school are alike here, so 200 of them say little more than the 20 schools do:
+
+    >>> import bnlearn_params as bp
+    >>> import pandas as pd
+    >>> pupils = pd.DataFrame({"school": range(20), "smokes": ["no", "yes"] * 10}).loc[
+    ...     lambda schools: schools.index.repeat(10)
+    ... ]
+    >>> for weights in (None, bp.Survey(cluster="school")):
+    ...     model = bp.fit("[smokes]", pupils, weights=weights)
+    ...     print(bp.credible_interval(model, "smokes").loc["yes", "std"].round(2))
+    0.03
+    0.11
+    """
+
+    weights: Weights = None
+    _: KW_ONLY
+    cluster: Hashable | ArrayLike = None
+    strata: Hashable | ArrayLike = None
+
+
+class Weighting(NamedTuple):
+    """How many `rows` had weights, the `total` of those, and whether all `are_whole` numbers."""
+
+    rows: int = 0
+    total: float = 0.0
+    are_whole: bool = True
+
+    @staticmethod
+    def of(weights: Floats | None) -> "Weighting":
+        if weights is None or (weights == 1).all():
+            return UNWEIGHTED
+        are_whole = bool((np.floor(weights) == weights).all())
+        return Weighting(len(weights), float(weights.sum()), are_whole)
+
+    def merged(self, other: "Weighting") -> "Weighting":
+        are_whole = self.are_whole and other.are_whole
+        return Weighting(self.rows + other.rows, self.total + other.total, are_whole)
+
+
+UNWEIGHTED = Weighting()
 
 
 def is_column_name(weights: object) -> bool:
@@ -37,18 +104,18 @@ def read_weights(values: pd.Series, block: RawBlock) -> Floats:
     return np.require(numbers, np.float64, ["C", "W"])
 
 
-def weight_series(weights: ArrayLike | pd.Series, data: object) -> pd.Series:
-    """Return an array of weights in row order. A Series is matched to a frame by its index."""
-    if np.ndim(weights) != 1:
-        raise DataError("weights must be a column name or an array with one number per row.")
-    if not isinstance(weights, pd.Series):
-        return pd.Series(np.asarray(weights), copy=False)
-    if not isinstance(data, pd.DataFrame) or weights.index.equals(data.index):
-        return weights
-    if not weights.index.is_unique or not data.index.isin(weights.index).all():
-        remedy = "To match them by position, pass weights.to_numpy()."
-        raise DataError(f"The index of the weights does not match the data's. {remedy}")
-    return weights.reindex(data.index)
+def in_row_order(values: Any, data: object, noun: str = "weights") -> pd.Series:
+    """Return an array with one value for each row. A Series is matched to a frame by its index."""
+    if np.ndim(values) != 1:
+        raise DataError(f"{noun} must be a column name or an array with one value per row.")
+    if not isinstance(values, pd.Series):
+        return pd.Series(np.asarray(values), copy=False)
+    if not isinstance(data, pd.DataFrame) or values.index.equals(data.index):
+        return values
+    if not values.index.is_unique or not data.index.isin(values.index).all():
+        remedy = "To match them by position, pass their to_numpy()."
+        raise DataError(f"The index of the {noun} does not match the data's. {remedy}")
+    return values.reindex(data.index)
 
 
 def with_weights(blocks: Iterator[RawBlock], weights: pd.Series) -> Iterator[RawBlock]:

@@ -10,8 +10,8 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.learning.expert import Expert
 from bnlearn_params.model.assembly import Joint, Statistics
 from bnlearn_params.model.counts import SufficientStatistics
-from bnlearn_params.model.estimators import FitConfig
-from bnlearn_params.model.fitted import Fit, FittedNetwork, experience_of, fit_of, stored_for_tables
+from bnlearn_params.model.estimators import FitConfig, stored_for_tables
+from bnlearn_params.model.fitted import Fit, FittedNetwork, experience_of, fit_of
 from bnlearn_params.model.network import Network, network_of
 from bnlearn_params.model.report import FitHistory
 from bnlearn_params.nodes.table.constraints import Between

@@ -5,6 +5,7 @@
 
 import base64
 import json
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -13,7 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bnlearn_params.errors import FormatError, TooLargeError, one_of, shown, whole_number
+from bnlearn_params.data.weights import Weighting
+from bnlearn_params.errors import (
+    FormatError,
+    TooLargeError,
+    nonnegative_number,
+    one_of,
+    shown,
+    whole_number,
+)
 from bnlearn_params.formats.json_values import (
     finite_numbers,
     fits_version_1,
@@ -35,8 +44,9 @@ from bnlearn_params.model.assembly import Assembly, Joint, Statistics
 from bnlearn_params.model.cases import Cases
 from bnlearn_params.model.counts import SufficientStatistics
 from bnlearn_params.model.draws import Chains, PosteriorDraws
-from bnlearn_params.model.estimators import FitConfig, Zeros
-from bnlearn_params.model.fitted import Fit, FittedNetwork, stored_for_tables
+from bnlearn_params.model.estimators import FitConfig, Zeros, stored_for_tables
+from bnlearn_params.model.fitted import Fit, FittedNetwork
+from bnlearn_params.model.information import Deferred, Information
 from bnlearn_params.model.network import network_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.model.report import FitHistory, without_folders
@@ -65,7 +75,7 @@ def _lowest_version(posterior: ParameterPosterior) -> int:
     if not posterior.fit:
         return 1 if is_plain else 2
     config = posterior.fit.config
-    if config.zeros or not is_plain:
+    if config.zeros or not is_plain or posterior.fit.information() or posterior.fit.history.design:
         return 3
     is_simple = fits_version_1(config.prior) and not (config.constraints or config.interventions)
     return 1 if is_simple else 2
@@ -105,6 +115,7 @@ def _write_fit(fit: Fit) -> dict[str, Json]:
         "empty_rows": sufficient.empty_rows,
         "gaps": sufficient.gaps.tolist(),
         "expected": sufficient.expected,
+        "weighting": sufficient.weighting,
         **asdict(history),
         "objective": _finite(history.objective),
         "restarts": _finite(history.restarts),
@@ -125,6 +136,20 @@ def _write_fit(fit: Fit) -> dict[str, Json]:
         zeros=config.zeros,
         cases=[_write_cases(assembly.graph, v, cases) for v, cases in fit.cases.items()],
         version_2_defaults=config.has_version_2_defaults,
+        information=_write_information(fit),
+    )
+
+
+def _write_information(fit: Fit) -> dict[str, Json] | None:
+    if (information := fit.information()) is None:
+        return None
+    triangle = information.cholesky[np.tril_indices(len(information.places))]
+    is_at_fit = np.array_equal(information.centre, fit.joint.theta)
+    entry = {"places": information.places.tolist(), "cholesky": _packed(triangle, "<f4")}
+    return entry | without_defaults(
+        centre=None if is_at_fit else _packed(information.centre, "<f8"),
+        freedom=information.freedom if information.is_of_survey else None,
+        unclustered=information.unclustered,
     )
 
 
@@ -221,7 +246,31 @@ def _read_history(report: Json) -> FitHistory:
         fields[key] = tuple(map(str, report.get(key, ())))
     for key in "approximate_rows", "skipped_steps", "first_rows":
         fields[key] = whole_number(key, report.get(key, 0), 0)
-    return FitHistory(**fields)
+    return FitHistory(**fields, design=str(report.get("design", "")))
+
+
+def _read_weighting(report: Json) -> Weighting:
+    rows, total, are_whole = report.get("weighting", Weighting())
+    total = nonnegative_number("The weights' total", total)
+    return Weighting(whole_number("The weighted rows", rows, 0), total, bool(are_whole))
+
+
+def _read_information(joint: Joint, entry: Json) -> Information:
+    places = np.array(positions(entry["places"], len(joint.theta)), dtype=np.int64)
+    triangle = finite_numbers(_unpacked(entry["cholesky"], "<f4"))
+    if len(triangle) != len(places) * (len(places) + 1) // 2 or (np.diff(places) <= 0).any():
+        raise ValueError("its information does not match the parameters that it lists")
+    cholesky = np.zeros((len(places), len(places)))
+    cholesky[np.tril_indices(len(places))] = triangle
+    if (cholesky.diagonal() <= 0).any():
+        raise ValueError("its information is not positive")
+    centre, assembly = joint.theta, joint.assembly
+    if "centre" in entry:
+        centre = finite_numbers(_unpacked(entry["centre"], "<f8")).reshape(centre.shape)
+        assembly.read([assembly.entry(centre, v) for v in range(len(joint.graph.nodes))])
+    freedom = whole_number("freedom", entry["freedom"], 1) if "freedom" in entry else math.inf
+    unclustered = positions(entry.get("unclustered", ()), len(joint.graph.nodes))
+    return Information(centre, places, cholesky, freedom, unclustered)
 
 
 def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:
@@ -232,10 +281,14 @@ def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:
     counts = _read_statistics(assembly, fit["counts"])
     available = _read_statistics(assembly, fit["available"]) if "available" in fit else counts
     expected = report.get("expected", config.missing == "em" and (config.hidden or gaps.any()))
-    sufficient = SufficientStatistics(counts, gaps, rows, empty_rows, bool(expected))
+    sufficient = SufficientStatistics(
+        counts, gaps, rows, empty_rows, bool(expected), _read_weighting(report)
+    )
     stored = stored_for_tables(assembly, None)
     if fit["pseudo_counts"] is not None:
         of_tables, *others = per_model(assembly, fit["pseudo_counts"])
         stored = of_tables, *(numbers if len(numbers) else None for numbers in others)
     cases = dict(_read_cases(assembly, entry) for entry in fit.get("cases", ()))
-    return Fit(joint, config, sufficient, available, stored, _read_history(report), cases)
+    information = _read_information(joint, fit["information"]) if "information" in fit else None
+    history = _read_history(report)
+    return Fit(joint, config, sufficient, available, stored, history, cases, Deferred(information))

@@ -1,7 +1,9 @@
 """Interventions: setting nodes by hand with `do`, and the `effect` of that."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,18 +15,30 @@ from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.kind import Table
 from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.inference.causal_warnings import warn_if_confounded, warn_if_sign_is_assumed
-from bnlearn_params.inference.evidence import EvidenceLike, finite_number, read_evidence
-from bnlearn_params.inference.intervals import central_interval, parameter_draws
+from bnlearn_params.inference.delta_method import difference_bounds, gradients, probabilities_if_set
+from bnlearn_params.inference.evidence import (
+    Evidence,
+    EvidenceLike,
+    findings_of,
+    finite_number,
+    read_evidence,
+)
+from bnlearn_params.inference.intervals import central_interval, labelled, parameter_draws, reaching
 from bnlearn_params.inference.one_case import answers_by_draw
 from bnlearn_params.inference.pooling import pooled_case
 from bnlearn_params.inference.set_numbers import negligible_sd
+from bnlearn_params.inference.unrolling import up_to_last_step
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.mutilation import moved_theta, mutilated
 from bnlearn_params.model.network import ByNode
-from bnlearn_params.model.posterior import Model, posterior_of
+from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
+from bnlearn_params.model.uncertainty import Uncertainty
 from bnlearn_params.nodes.gaussian.model import Gaussian
 
 _DRAWS = 2000
+_MOST_DRAWN_CELLS = 1000
+"""Draws are exact, and for tables of up to so many cells they are quick. Otherwise, a discrete
+target takes the delta method."""
 
 
 def _cut(joint: Joint, values: Mapping[int, Label]) -> tuple[Graph, dict[int, Floats]]:
@@ -97,28 +111,28 @@ def effect(
     Parameters
     ----------
     model : Network or PosteriorDraws
-        The model. A Bayes or MAP fit, or draws, also give an interval. One over time must first
-        go through `unroll`, which keeps no posterior.
+        The model. A fit, or draws, also give an interval, which for MLE is a confidence interval.
     target : label
-        The outcome.
+        The outcome. Over time, every node is named (node, t), with t from 0.
     cause : label
         The node that is set, as by `do`.
     evidence : mapping, optional
         {node: finding}, as for `query`. It is observed once the cause is set.
     level : float, default 0.95
-        The posterior probability of the central interval.
+        The probability of the central interval.
     values : iterable, optional
         The settings to compare. The default is all of the cause's states, so a continuous cause
         needs them.
     seed : int, Generator or None, default 0
-        Seeds the draws from a fit's posterior.
+        Seeds the draws, where a fit has to make some.
 
     Returns
     -------
     DataFrame
         By (setting, state of the target): the `probability` under that setting, its `difference`
         from the first setting's, and the `lower` and `upper` bounds of that difference. The bounds
-        are NaN if the model has no posterior. A continuous target gives its `mean`, by setting.
+        are NaN for a plain network. A continuous target gives its `mean`, by setting. The sort of
+        interval is labelled as by `credible_interval`.
 
     Examples
     --------
@@ -127,7 +141,8 @@ def effect(
     >>> effects.loc[("yes", "yes"), ["probability", "difference"]].round(3).to_dict()
     {'probability': 0.1, 'difference': 0.09}
     """
-    tail, posterior = tail_probability(level), posterior_of(model)
+    tail_probability(level)  # so that a wrong level is refused before any work
+    posterior = up_to_last_step(posterior_of(model), [target, cause, *dict(findings_of(evidence))])
     graph = posterior.graph
     v, u = graph.position(target), graph.position(cause)
     case = read_evidence(graph, evidence)
@@ -139,32 +154,86 @@ def effect(
     settings = _settings(graph, u, values)
     warn_if_confounded(posterior, u, v, observed)
     warn_if_sign_is_assumed(posterior, u, v, observed)
-    posterior.warn_if_poor()
-    draws = parameter_draws(posterior, seed, _DRAWS) if posterior.has_uncertainty else None
+    posterior.warn_if_poor({u, v, *observed})
+    contrast = _Contrast(posterior, v, u, settings, case)
+    assembly = posterior.mean.assembly
+    takes_draws = v in graph.continuous or (
+        assembly.is_plain and assembly.size <= _MOST_DRAWN_CELLS
+    )
+    if posterior.has_uncertainty and not takes_draws and (uncertainty := posterior.linearised):
+        answers, bounds = contrast.by_delta_method(uncertainty, level)
+    else:
+        answers, bounds = contrast.by_draws(level, seed)
+    differences = answers - answers[0]
+    if posterior.interval_name == "confidence":
+        bounds = reaching(bounds, differences)
+    cells = np.stack([answers, differences, *bounds], axis=-1).reshape(-1, 4)
+    index, columns = label_index(settings, graph.nodes[u]), ["difference", "lower", "upper"]
+    if v in graph.continuous:
+        return labelled(pd.DataFrame(cells, index, ["mean", *columns]), posterior)
+    index = pd.MultiIndex.from_product([index, graph.pandas_index(v)])
+    return labelled(pd.DataFrame(cells, index, ["probability", *columns]), posterior)
 
-    def answers_under(setting: Label) -> tuple[Floats, Floats]:
+
+class _Contrast(NamedTuple):
+    """A target under each of some settings of a cause, given a case.
+
+    Both methods return the answers by (setting, state), and the bounds of their differences from
+    the first setting's, by (lower or upper, setting, state).
+    """
+
+    posterior: ParameterPosterior
+    target: int
+    cause: int
+    settings: list[Label]
+    case: Evidence
+
+    def _given(self, graph: Graph, setting: Label) -> Evidence:
+        findings = dict(self.case.findings.items()) | {graph.nodes[self.cause]: setting}
+        return read_evidence(graph, findings)
+
+    def by_draws(self, level: float, seed: Seed) -> tuple[Floats, Floats]:
+        posterior = self.posterior
+        draws = parameter_draws(posterior, seed, _DRAWS) if posterior.has_uncertainty else None
+        pairs = (self._answers_under(setting, draws) for setting in self.settings)
+        answers, drawn = map(np.array, zip(*pairs, strict=True))
+        return answers, central_interval((drawn - drawn[0]).swapaxes(0, 1), posterior.tail(level))
+
+    def _answers_under(self, setting: Label, draws: Floats | None) -> tuple[Floats, Floats]:
         """Return the predictive answer, and each draw's, with the axes (draw, state)."""
-        cut, entries = _cut(posterior.mean, {u: setting})
-        given = read_evidence(cut, dict(case.findings.items()) | {graph.nodes[u]: setting})
-        by_draw = answers_by_draw(
-            cut, moved_theta(graph, cut, posterior.thetas, entries), [v], given
-        )
+        posterior, targets = self.posterior, [self.target]
+        cut, entries = _cut(posterior.mean, {self.cause: setting})
+        given, moved = self._given(cut, setting), partial(moved_theta, posterior.graph, cut)
+        by_draw = answers_by_draw(cut, moved(posterior.thetas, entries), targets, given)
         answer = pooled_case(by_draw)
         if draws is None:
             return answer, np.full((1, len(answer)), np.nan)
         if draws is not posterior.thetas:  # else they have just been solved
-            by_draw = answers_by_draw(cut, moved_theta(graph, cut, draws, entries), [v], given)
+            by_draw = answers_by_draw(cut, moved(draws, entries), targets, given)
         # Draws are paired across settings, so one that rules the evidence out cannot be dropped.
         return answer, np.where(by_draw.log_p[:, None] > -np.inf, by_draw.joint, answer)
 
-    answers, drawn = map(np.array, zip(*map(answers_under, settings), strict=True))
-    bounds = central_interval((drawn - drawn[0]).swapaxes(0, 1), tail)
-    cells = np.stack([answers, answers - answers[0], *bounds], axis=-1).reshape(-1, 4)
-    index, columns = label_index(settings, graph.nodes[u]), ["difference", "lower", "upper"]
+    def by_delta_method(self, uncertainty: Uncertainty, level: float) -> tuple[Floats, Floats]:
+        joint, centre, v, u = self.posterior.mean, uncertainty.centre, self.target, self.cause
+        cases = [self._given(joint.graph, _one_value(joint.graph, u, x)) for x in self.settings]
+        answers = p = np.array([probabilities_if_set(joint, v, case, u) for case in cases])
+        if not np.array_equal(centre.theta, joint.theta):
+            p = np.array([probabilities_if_set(centre, v, case, u) for case in cases])
+        pairs = zip(cases, p, strict=True)
+        by_setting = np.array([gradients(uncertainty, [v], case, own, [u]) for case, own in pairs])
+        bounds = np.zeros((2, *p.shape))
+        for k, state in product(range(1, len(p)), range(p.shape[1])):
+            pair = [0, k], state
+            covariance = uncertainty.covariance.between(by_setting[pair])
+            bounds[:, k, state] = difference_bounds(p[pair], covariance, level, uncertainty.freedom)
+        return answers, bounds
+
+
+def _one_value(graph: Graph, v: int, setting: Label) -> Label:
+    """Refuse a setting that would pass for evidence, but is no single state or number."""
     if v in graph.continuous:
-        return pd.DataFrame(cells, index, ["mean", *columns])
-    index = pd.MultiIndex.from_product([index, graph.pandas_index(v)])
-    return pd.DataFrame(cells, index, ["probability", *columns])
+        return finite_number(graph, v, setting)
+    return graph.states(v).labels[graph.code(v, setting)]
 
 
 def _settings(graph: Graph, cause: int, values: Iterable[Label] | None) -> list[Label]:

@@ -12,7 +12,7 @@ from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.sampling.variates import generator
-from bnlearn_params.errors import StructureError, tail_probability, warn
+from bnlearn_params.errors import StructureError, tail_probability
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First
@@ -34,8 +34,6 @@ _WORST_STEP = 20
 """One step of a sequence may have so many times that error. See `_added`."""
 _BATCH_PAIRS = 400_000
 """The most pairs of a row and a draw whose mixtures are held at once."""
-_AMPLE_CASES = 30
-"""From so many values of the target on, its parameters add little to the spread of a new one."""
 
 
 def _intervals(
@@ -76,7 +74,7 @@ def _student_intervals(fit: Fit, rows: Rows, v: int, means: Floats, tail: float)
     """
     from scipy.special import stdtrit
 
-    scale, freedom = fit.estimator_of(v).predictive(fit.statistics_of(v), rows, v)
+    scale, freedom = fit.uncertainty.predictive(rows, v)
     std = np.where(freedom > 2, scale * np.sqrt(freedom / np.maximum(freedom - 2, 1e-300)), np.inf)
     radius = scale * stdtrit(freedom, 1 - tail)
     return np.column_stack([means, std, means - radius, means + radius])
@@ -183,21 +181,6 @@ def block_intervals(
     return pd.DataFrame(result, rows.index, COLUMNS)
 
 
-def _warn_if_too_narrow(fit: Fit, v: int) -> None:
-    """Warn where the target was seldom seen, yet EM's filled-in values count as its cases."""
-    graph, sufficient = fit.joint.graph, fit.sufficient
-    if v in fit.config.fixed or v in fit.config.hidden:
-        return
-    seen = sufficient.rows - int(sufficient.gaps[v])
-    is_mostly_filled = fit.cases_of(v) > 2 * fit.complete_cases_of(v)
-    if seen < min(_AMPLE_CASES, sufficient.rows / 2) and is_mostly_filled:
-        warn(
-            f"{graph.name(v)} was seen in only {seen:,} of {sufficient.rows:,} rows, and the "
-            "values that EM filled in count as cases, so these intervals are too narrow. Use "
-            "sample_posterior."
-        )
-
-
 def predict_interval(
     network: Model,
     data: Data,
@@ -255,7 +238,7 @@ def predict_interval(
         raise StructureError(
             f"{graph.name(v)} is discrete. Use predict_proba, or credible_interval."
         )
-    if fit := _bayes_fit(posterior):
-        _warn_if_too_narrow(fit, v)
+    if _bayes_fit(posterior):
+        posterior.warn_if_poor([v])
     answer = partial(block_intervals, network, tail=tail)
     return over_blocks(answer, graph, data, v, unknown=unknown, ahead=ahead)

@@ -1,7 +1,7 @@
 """Which parameters make an answer uncertain, and so which data to collect."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,16 @@ import pandas as pd
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, label_index
-from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
-from bnlearn_params.inference.intervals import gradients, parameter_draws
+from bnlearn_params.inference.delta_method import gradients
+from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in, findings_of
+from bnlearn_params.inference.intervals import parameter_draws
 from bnlearn_params.inference.one_case import answers_by_draw, probabilities
 from bnlearn_params.inference.targets import unobserved_target
-from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.fitted import FittedNetwork, fit_of
-from bnlearn_params.model.posterior import ParameterPosterior, posterior_of
+from bnlearn_params.inference.unrolling import UnrolledPosterior, up_to_last_step
+from bnlearn_params.model.counts import SufficientStatistics
+from bnlearn_params.model.draws import PosteriorDraws
+from bnlearn_params.model.fitted import FittedNetwork
+from bnlearn_params.model.posterior import ParameterPosterior, learned_posterior_of
 from bnlearn_params.model.report import supports
 
 _Row = tuple[int, int]
@@ -26,7 +29,10 @@ _STEP = 1e-5
 
 
 def sensitivity(
-    model: FittedNetwork, target: Label, state: Label = None, evidence: EvidenceLike = None
+    model: FittedNetwork | PosteriorDraws,
+    target: Label,
+    state: Label = None,
+    evidence: EvidenceLike = None,
 ) -> pd.DataFrame:
     """Rank the tables' rows by how much they add to the uncertainty of an answer.
 
@@ -35,10 +41,10 @@ def sensitivity(
 
     Parameters
     ----------
-    model : FittedNetwork
-        A Bayes or MAP fit.
+    model : FittedNetwork or PosteriorDraws
+        A fit, or the result of `sample_posterior`.
     target : label
-        A node that is not in the evidence.
+        A node that is not in the evidence. Over time, every node is named (node, t).
     state : label, optional
         The answer is P(target = state | evidence). A continuous target takes no state, and the
         answer is its mean.
@@ -49,7 +55,8 @@ def sensitivity(
     -------
     DataFrame
         Each row's `node`, the states that it is `given`, the `cases` that it now rests on, and its
-        `share` of the answer's posterior variance. The largest share is first.
+        `share` of the answer's posterior variance. The largest share is first. After gaps or a
+        survey, a table's cases are effective ones. Draws do not know theirs, which are NaN.
 
     Examples
     --------
@@ -61,33 +68,55 @@ def sensitivity(
        node      given  share
     0  lung  smoke=yes    1.0
     """
-    sufficient, posterior = fit_of(model).sufficient, posterior_of(model)
-    joint = posterior.mean
-    graph, case = joint.graph, evidence_in(joint, evidence)
-    v = unobserved_target(graph, target, case)
-    code = 0 if v in graph.continuous else graph.code(v, state)
-    cases = supports(graph, sufficient)
-    if delta := posterior.delta_method:
-        p = probabilities(delta.centre, [v], case)
-        [gradient] = gradients(delta.centre, [v], case, p, [code])
+    learned = learned_posterior_of(model)
+    posterior = up_to_last_step(learned, [target, *dict(findings_of(evidence))])
+    case = evidence_in(posterior.mean, evidence)
+    v = unobserved_target(posterior.graph, target, case)
+    code = 0 if v in posterior.graph.continuous else posterior.graph.code(v, state)
+    graph, assembly, cases = learned.graph, learned.mean.assembly, _cases_by_row(learned)
+    if assembly.is_plain and (uncertainty := posterior.linearised):
+        p, layout = probabilities(uncertainty.centre, [v], case), assembly.tables.layout
         rows = [(u, row) for u in cases for row in range(len(cases[u]))]
-        variances = delta.row_variances(gradient)
+        gradient, row_of = gradients(uncertainty, [v], case, p)[code], np.arange(len(rows))
+        variances = uncertainty.within_rows.by_group(gradient, layout.spread(row_of))
     else:
-        draws, places = parameter_draws(posterior, seed=0), _row_places(posterior, cases)
-        rows = list(places)
-        variances = np.array([_variances(joint, draws, places[row], v, case)[code] for row in rows])
-    posterior.warn_if_poor()
-    conditions, observed = graph.derived(_conditions), sufficient.rows - sufficient.gaps
-    sharers_of = joint.assembly.sharers_of
-    behind = [cases[u][row] if u in cases else observed[sharers_of(u)].sum() for u, row in rows]
+        draws, places = parameter_draws(learned, seed=0), _row_places(learned, cases)
+        rows, answer = list(places), partial(_answers, posterior, v, case)
+        variances = np.array(
+            [_variances(answer, learned.mean.theta, draws, places[row])[code] for row in rows]
+        )
+    posterior.warn_if_poor([v, *case.roles.nonzero()[0].tolist()])
+    conditions = graph.derived(_conditions)
     columns = {
         "node": label_index(graph.nodes[u] for u, _ in rows),
         "given": pd.Index([conditions(u, row) if u in cases else "" for u, row in rows]),
-        "cases": np.array(behind),
+        "cases": np.array(
+            [cases[u][row] if u in cases else _observed(learned, u) for u, row in rows]
+        ),
         "share": variances / (variances.sum() or 1),
     }
     order = np.argsort(-variances, kind="stable")
     return pd.DataFrame({name: column[order] for name, column in columns.items()})
+
+
+def _cases_by_row(posterior: ParameterPosterior) -> dict[int, Floats]:
+    """Return the cases in each row of the nodes whose rows have parameters of their own."""
+    graph, assembly, fit = posterior.graph, posterior.mean.assembly, posterior.fit
+    if fit is None:
+        nothing = SufficientStatistics(assembly.nothing, np.zeros(len(graph.nodes), np.int64))
+        return {v: rows + np.nan for v, rows in supports(graph, nothing).items()}
+    cases = supports(graph, fit.sufficient)
+    for v in assembly.tables.nodes if fit.information() else ():
+        cases[v] = np.maximum(cases[v] - fit.uncertainty.overstated_cases(v), 0)
+    return cases
+
+
+def _observed(posterior: ParameterPosterior, v: int) -> float:
+    """Return how many values were seen of a node, and of those that share its parameters."""
+    if posterior.fit is None:
+        return np.nan
+    sufficient = posterior.fit.sufficient
+    return float((sufficient.rows - sufficient.gaps)[posterior.mean.assembly.sharers_of(v)].sum())
 
 
 def _conditions(graph: Graph) -> Callable[[int, int], str]:
@@ -100,14 +129,23 @@ def _row_places(posterior: ParameterPosterior, cases: dict[int, Floats]) -> dict
     assembly = posterior.mean.assembly
     places: dict[_Row, Ints] = {}
     for u in assembly.distinct(range(len(posterior.graph.nodes))):
-        if u not in posterior.fixed:
+        if u not in posterior.fixed and assembly.model_of(u).size:
             rows = np.split(np.r_[assembly.part(u)], len(cases[u]) if u in cases else 1)
             places |= {(u, row): own for row, own in enumerate(rows)}
     return places
 
 
-def _variances(joint: Joint, draws: Floats, places: Ints, v: int, case: Evidence) -> Floats:
-    """Return the variance of the answer for each of v's states, if only θ[places] is uncertain.
+def _answers(posterior: ParameterPosterior, v: int, case: Evidence, thetas: Floats) -> Floats:
+    """Return the answer under each θ, which over time is that of the network before unrolling."""
+    if isinstance(posterior, UnrolledPosterior):
+        thetas = thetas[:, posterior.places]
+    return answers_by_draw(posterior.graph, thetas, [v], case).joint
+
+
+def _variances(
+    answer: Callable[[Floats], Floats], theta: Floats, draws: Floats, places: Ints
+) -> Floats:
+    """Return the variance of the answer for each state, if only θ[places] is uncertain.
 
     This is the delta method with finite differences. Along the principal axes of the draws, the
     parameters are uncorrelated, so the variance is Σ (derivative · sd)² over those axes. A step
@@ -117,7 +155,7 @@ def _variances(joint: Joint, draws: Floats, places: Ints, v: int, case: Evidence
     _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
     varies = lengths > 1e-9 * lengths.max(initial=0)
     steps = (axes * lengths[:, None])[varies] / np.sqrt(len(draws)) * _STEP
-    thetas = np.tile(joint.theta, (len(steps) + 1, 1))
+    thetas = np.tile(theta, (len(steps) + 1, 1))
     thetas[1:, places] += steps
-    answers = answers_by_draw(joint.graph, thetas, [v], case).joint
+    answers = answer(thetas)
     return np.asarray(np.square((answers[1:] - answers[0]) / _STEP).sum(0))

@@ -1,12 +1,13 @@
 """A dynamic network as a plain one over so many steps."""
 
+from collections.abc import Collection, Iterable
 from itertools import product
 
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Ints, ranges
-from bnlearn_params.errors import TooLargeError, listed, whole_number
+from bnlearn_params.arrays import Floats, Ints, ranges
+from bnlearn_params.errors import StructureError, TooLargeError, listed, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Kind
 from bnlearn_params.graph.labels import Label
@@ -15,7 +16,7 @@ from bnlearn_params.graph.structure import Structure, graph_of
 from bnlearn_params.graph.time import First, Previous, source_of
 from bnlearn_params.model.assembly import Joint, assembly_of
 from bnlearn_params.model.network import Network, network_of
-from bnlearn_params.model.posterior import Model, posterior_of
+from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 
 
 def unrolled(graph: Graph, steps: int) -> tuple[Graph, Ints]:
@@ -44,6 +45,48 @@ def unrolled(graph: Graph, steps: int) -> tuple[Graph, Ints]:
     in_layout_order = (x for model in assembly_of(result).models for x in model.nodes)
     parts = [assembly_of(graph).part(sources[x]) for x in in_layout_order]
     return result, ranges(*np.array([(part.start, part.stop) for part in parts]).T)
+
+
+class UnrolledPosterior(ParameterPosterior):
+    """The posterior of a network over time, as that of a plain one. In each draw, steps share θ.
+
+    `places` says where each of its parameters lies among those of the `learned` posterior.
+    """
+
+    def __init__(self, learned: ParameterPosterior, steps: int) -> None:
+        graph, self.places = unrolled(learned.graph, steps)
+        super().__init__(Joint(graph, learned.mean.theta[self.places]))
+        self.learned, self.thetas, width = (
+            learned,
+            learned.thetas[:, self.places],
+            learned.graph.width,
+        )
+        self.hidden = tuple(v for v in range(len(graph.nodes)) if v % width in learned.hidden)
+        self.has_uncertainty, self.interval_name = learned.has_uncertainty, learned.interval_name
+
+    @property
+    def freedom(self) -> float:
+        return self.learned.freedom
+
+    def draws(self, random: np.random.Generator, count: int) -> Floats:
+        draws = self.learned.draws(random, count)
+        return self.thetas if draws is self.learned.thetas else draws[:, self.places]
+
+    def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
+        width = self.learned.graph.width
+        return self.learned.caveats(None if nodes is None else {v % width for v in nodes})
+
+
+def up_to_last_step(posterior: ParameterPosterior, names: Iterable[object]) -> ParameterPosterior:
+    """Unroll a posterior over time as far as some names (node, t) reach. Leave any other."""
+    if not posterior.graph.is_dynamic:
+        return posterior
+    steps = [name[1] for name in names if isinstance(name, tuple) and len(name) == 2]
+    if not steps:
+        raise StructureError(
+            "Over time, name each node of the question as (node, t), with t from 0."
+        )
+    return UnrolledPosterior(posterior, max(whole_number("t", t, 0) for t in steps) + 1)
 
 
 def unroll(network: Model, steps: int) -> Network:

@@ -34,8 +34,9 @@ from bnlearn_params.learning.conditional import ConditionalLikelihood
 from bnlearn_params.learning.estimating import FitRequest, fit_blocks
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.estimators import Priors
-from bnlearn_params.model.fitted import Fit, FittedNetwork, stored_for_tables
+from bnlearn_params.model.estimators import Priors, stored_for_tables
+from bnlearn_params.model.fitted import Fit, FittedNetwork
+from bnlearn_params.model.information import Deferred
 from bnlearn_params.model.report import FitHistory
 from bnlearn_params.progress import progress_bar
 
@@ -233,6 +234,7 @@ def fit_discriminative(
         start,
         joint=Joint(start.joint.graph, likelihood.theta(shift)),
         config=replace(start.config, method="discriminative"),
+        information=Deferred(),
         stored=stored_for_tables(start.joint.assembly, None),
         history=replace(history, sources=start.history.sources, warnings=tuple(heard)),
     )

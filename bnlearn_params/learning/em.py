@@ -243,9 +243,9 @@ def _step_if_valid(problem: Problem, jump: Point) -> Point | None:
         return None
 
 
-def climbed(problem: Problem, theta: Floats) -> Floats:
+def climbed(problem: Problem, theta: Floats, options: EMOptions = _ROUGHLY) -> Floats:
     """Return parameters near a mode, with no word on convergence."""
-    return _climb(problem, theta, _ROUGHLY, lambda steps: None)[0].theta
+    return _climb(problem, theta, options, lambda steps: None)[0].theta
 
 
 def with_final_priors(problem: Problem, start: Floats | None) -> Estimators:

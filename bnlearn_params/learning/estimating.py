@@ -4,7 +4,8 @@
    of the rows that need inference.
 2. Make the estimators, whose default priors are learned from those statistics.
 3. If no row needs inference, take one M-step. Otherwise run EM (`em.py`).
-4. Put the result together with its history.
+4. Put the result together with its history, and with the rows that its error bars will need
+   (`error_bars.py`).
 
 An update takes the same steps, with the old rows' statistics added in (`updating.py`).
 """
@@ -17,22 +18,26 @@ from typing import NamedTuple
 
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
-from bnlearn_params.data.blocks import Blocks
+from bnlearn_params.data.blocks import Blocks, LocalBlocks
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.data.survey import Sample
 from bnlearn_params.engines.e_step import Shard
 from bnlearn_params.errors import DataError, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.learning.em import Point, Problem, run_em
+from bnlearn_params.learning.error_bars import FittedRows, remainder_of, with_information
 from bnlearn_params.learning.expert import Expert
 from bnlearn_params.learning.kept_cases import cases_to_keep, reviewed
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.over_time import reader_for
 from bnlearn_params.learning.reading import Reading, require_rows
-from bnlearn_params.learning.updating import Past, start_with_zeros, warn_if_stale, zeros_kept
+from bnlearn_params.learning.updating import Past, warn_if_stale, zeros_kept
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
+from bnlearn_params.model.cases import Cases
 from bnlearn_params.model.counts import SufficientStatistics
-from bnlearn_params.model.estimators import Estimators, FitConfig
+from bnlearn_params.model.estimators import Estimators, FitConfig, start_with_zeros
 from bnlearn_params.model.fitted import Fit
+from bnlearn_params.model.information import Deferred
 from bnlearn_params.model.network import joint_of
 from bnlearn_params.model.report import FitHistory
 from bnlearn_params.nodes.table.priors import PseudoCounts
@@ -53,12 +58,17 @@ class _Estimate(NamedTuple):
     statistics: Statistics
     theta: Floats | None = None
     history: FitHistory = FitHistory()
+    cases: Mapping[int, Cases] = {}
 
 
 def fit_blocks(
-    request: FitRequest, blocks: Blocks[Rows], options: EMOptions, progress: bool | None
+    request: FitRequest,
+    blocks: Blocks[Rows],
+    options: EMOptions,
+    progress: bool | None,
+    sample: Sample | None = None,
 ) -> Fit:
-    """Read the blocks once, and run EM on those of their rows that need it."""
+    """Read the blocks once, and run EM on the rows that need it. A survey's are its `sample`."""
     graph, config, given, past = request
     assembly, start = assembly_of(graph), None
     if options.start is not None and (config.missing == "em" or assembly.needs_passes):
@@ -67,25 +77,28 @@ def fit_blocks(
     reading, shards = blocks.split(reader_for(graph, config, given, start), settings.em_bytes)
     _check_rows(request, reading)
     estimators, settled = _estimators(request, reading, start)
-    kept = past.shard if past else Shard()
-    if not reading.shard_weight and not kept:
-        return _fit_without_em(request, reading, estimators, settled)
+    rows = FittedRows(reading, shards, past, remainder_of(past), sample)
+    if not reading.shard_weight and not (past and past.shard):
+        return _fit_without_em(request, rows, estimators, settled)
 
     first = None if start is None else estimators.admitted(start)
     if past:
         first = estimators.resumed(past.fit.joint.theta)
-    problem = Problem(estimators, shards, settled, reading.shard_weight, kept)
+    problem = rows.problem(estimators, holds_old_gaps=True)
     estimators, point, history = run_em(problem, options, first, progress)
     estimate = _Estimate(_final_statistics(problem, point), point.theta, history)
     keepers = [v for v in assembly.nodes_where(lambda x: x.keeps_cases) if v not in config.fixed]
     cases = cases_to_keep(keepers, shards, past.cases if past else {})
-    return replace(_finished(request, reading, estimators, estimate), cases=cases)
+    return _finished(request, rows, estimators, estimate._replace(cases=cases))
 
 
 def fit_statistics(request: FitRequest, sufficient: SufficientStatistics) -> Fit:
     """Fit to a user's counts, which stand for complete rows."""
     reading = Reading(sufficient, sufficient.statistics, sufficient.rows)
-    return _fit_without_em(request, reading, *_estimators(request, reading, None))
+    rows = FittedRows(reading, LocalBlocks([Shard()]), request.past, remainder_of(request.past))
+    fit = _fit_without_em(request, rows, *_estimators(request, reading, None))
+    # Counts that EM filled in do not say how much was filled in.
+    return replace(fit, information=Deferred()) if sufficient.expected else fit
 
 
 def _check_rows(request: FitRequest, reading: Reading) -> None:
@@ -113,12 +126,12 @@ def _estimators(
 
 
 def _fit_without_em(
-    request: FitRequest, reading: Reading, estimators: Estimators, statistics: Statistics
+    request: FitRequest, rows: FittedRows, estimators: Estimators, statistics: Statistics
 ) -> Fit:
     theta = None
     if request.past and estimators.assembly.needs_passes:  # statistics that hold near the old θ
         theta = estimators.maximise(statistics, request.past.fit.joint.theta)
-    return _finished(request, reading, estimators, _Estimate(statistics, theta))
+    return _finished(request, rows, estimators, _Estimate(statistics, theta))
 
 
 def _final_statistics(problem: Problem, point: Point) -> Statistics:
@@ -134,11 +147,12 @@ def _final_statistics(problem: Problem, point: Point) -> Statistics:
 
 
 def _finished(
-    request: FitRequest, reading: Reading, estimators: Estimators, estimate: _Estimate
+    request: FitRequest, rows: FittedRows, estimators: Estimators, estimate: _Estimate
 ) -> Fit:
     """Take the final estimate, give its warnings, and keep what a later update will need."""
-    graph, config, _, past = request
+    (graph, config, _, past), reading = request, rows.reading
     theta = estimators.finish(estimate.statistics, estimate.theta)
+    theta = rows.reweighed(estimators, theta, of_reference=False)
     notes = estimators.notes(estimate.statistics, theta) + _warn_of_barred_rows(reading, config)
     if estimators.em_start is not None:
         config = replace(config, zeros=zeros_kept(estimators.assembly, estimators.em_start, theta))
@@ -153,12 +167,16 @@ def _finished(
     history = replace(
         history, notes=notes, sources=sources, skipped_steps=skipped_steps, first_rows=first_rows
     )
+    if rows.sample:
+        history = replace(history, design=rows.sample.description)
     sufficient = replace(sufficient, statistics=estimate.statistics)
     joint = Joint(graph, theta)
-    fit = Fit(joint, config, sufficient, estimators.available, estimators.stored, history)
+    fit = Fit(
+        joint, config, sufficient, estimators.available, estimators.stored, history, estimate.cases
+    )
     if past:
         warn_if_stale(past, fit)
-    return fit
+    return with_information(fit, rows)
 
 
 def _warn_of_barred_rows(reading: Reading, config: FitConfig) -> tuple[str, ...]:

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from bnlearn_params.data.blocks import LocalBlocks
+from bnlearn_params.data.cuts import binned
 from bnlearn_params.data.intake import Intake, learning_blocks
 from bnlearn_params.data.request import Data
-from bnlearn_params.data.weights import Weights
+from bnlearn_params.data.survey import Sample, read_sample
+from bnlearn_params.data.weights import Survey, Weights
 from bnlearn_params.errors import (
     BayesNetError,
     DataError,
     StructureError,
+    advice,
     keeping_warnings,
     listed,
     nonnegative_number,
@@ -100,8 +104,24 @@ def _fit_data(request: FitRequest, data: Data | Counts, intake: Intake, options:
     if isinstance(data, Counts):
         graph, sufficient = given_counts(request.graph, data, intake.weights)
         return fit_statistics(request._replace(graph=graph), sufficient)
+    if isinstance(intake.weights, Survey):
+        graph, sample = read_sample(request.graph, data, intake, intake.weights)
+        return _fit_survey(request, graph, sample, options, intake.progress)
     graph, blocks = learning_blocks(request.graph, data, intake)
     return fit_blocks(request._replace(graph=graph), blocks, options, intake.progress)
+
+
+def _fit_survey(
+    request: FitRequest, graph: Graph, sample: Sample, options: EMOptions, progress: bool | None
+) -> Fit:
+    graph, rows = binned(graph, sample.rows, sample.rows.row_weights())
+    if request.config.missing == "available" and (rows.codes() < 0).any():
+        raise BayesNetError(
+            "A survey's intervals need every row whole, so its gaps take "
+            + advice('missing="em".', "--missing em.")
+        )
+    blocks, sample = LocalBlocks([rows]), replace(sample, rows=rows)
+    return fit_blocks(request._replace(graph=graph), blocks, options, progress, sample)
 
 
 def _with_warnings(fit: Fit, heard: list[str]) -> FittedNetwork:
@@ -142,8 +162,9 @@ def fit(
     prior : Prior or {node: Prior}, optional
         One prior goes to all the nodes whose kind takes it. Tables have by default
         `priors.Hierarchical()` under "bayes", and `priors.Symmetric(2)` under "map".
-    weights : label or array, optional
+    weights : label, array or Survey, optional
         The number of cases that each row stands for, or the name of a column that holds it.
+        Sampling weights, clusters and strata go in a `Survey`.
     missing : {"em", "available", "error"}
         What to do with gaps. "em" uses every row, and is right if cells are missing at random.
         "available" fits each node to the rows that are complete for its family. "error" refuses.
@@ -246,6 +267,11 @@ def update(
     graph, config = old.joint.graph, old.config
     if config.method not in DEFAULT_PRIORS:
         raise BayesNetError("A discriminative model cannot be updated. Fit it again on all rows.")
+    if old.history.design or isinstance(weights, Survey):
+        raise BayesNetError(
+            "The weights and clusters of a Survey mean something only beside all its other rows, "
+            "so it cannot come in batches. Fit again on all rows, with each wave as a stratum."
+        )
     if options.start is not None:
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
     if config.fixed and isinstance(config.prior, Expert) and config.prior.ess == 0:

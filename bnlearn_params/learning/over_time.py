@@ -11,6 +11,7 @@ import numpy as np
 
 from bnlearn_params.arrays import GAP, Floats, Ints
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.data.weights import Weighting
 from bnlearn_params.engines.choice import solvers_for
 from bnlearn_params.engines.e_step import Part, Shard
 from bnlearn_params.engines.sequences.two_slice import is_first_step
@@ -21,9 +22,8 @@ from bnlearn_params.graph.time import Previous
 from bnlearn_params.inference.refusals import naming
 from bnlearn_params.inference.solving import row_log_likelihoods
 from bnlearn_params.learning.reading import USE_EM, Reader, Reading, zeros_of
-from bnlearn_params.learning.updating import start_with_zeros
 from bnlearn_params.model.assembly import Joint, assembly_of
-from bnlearn_params.model.estimators import FitConfig
+from bnlearn_params.model.estimators import FitConfig, start_with_zeros
 
 
 def with_lags(graph: Graph, rows: Rows) -> Rows:
@@ -87,6 +87,7 @@ class SequenceReader(Reader):
         gaps[: len(is_gap)] = np.count_nonzero(is_gap & ~is_skipped, axis=1)
         gaps[list(rows.absent)] = 0
         own = replace(reading.sufficient, gaps=gaps, rows=len(rows) - skipped, expected=needs_em)
+        own = replace(own, weighting=Weighting.of(rows.row_weights()[~is_skipped]))
         reading = replace(reading, sufficient=own, skipped_steps=skipped)
         return self._for_em(rows, reading) if needs_em and reading.weight else (reading, shard)
 

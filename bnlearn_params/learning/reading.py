@@ -14,6 +14,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Codes, Floats, Ints
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.data.weights import Weighting
 from bnlearn_params.engines.choice import log_likelihoods
 from bnlearn_params.engines.counting.complete_rows import count_complete
 from bnlearn_params.engines.e_step import Shard, distinct_rows, prepare
@@ -186,7 +187,7 @@ class Reader:
         shard = Shard()
         if missing == "em" and (has_gaps or assembly.needs_passes):
             factors = assembly.factors_but(rows.set_by_hand)
-            counts, shard = prepare(assembly.factors, rows, factors, counts, gaps)
+            counts, shard = prepare(assembly.factors, _detached(rows), factors, counts, gaps)
             settled = assembly.settled(observed, counts)
         elif assembly.needs_passes:
             settled = assembly.settled(observed, counts)
@@ -194,10 +195,22 @@ class Reader:
         if rows.absent:
             gaps[list(rows.absent)] = 0
         is_expected = missing == "em" and has_gaps
-        sufficient = SufficientStatistics(observed, gaps, len(rows), rows.empty_rows, is_expected)
-        weight = float(len(rows) if rows.weights is None else rows.weights.sum())
+        weighting = Weighting.of(rows.weights)
+        sufficient = SufficientStatistics(
+            observed, gaps, len(rows), rows.empty_rows, is_expected, weighting
+        )
+        weight = weighting.total if weighting.rows else float(len(rows))
         sources = (rows.origin.file,) if rows.origin and rows.origin.file else ()
         return Reading(sufficient, settled, weight, shard.weight, sources), shard
+
+
+def _detached(rows: Rows) -> Rows:
+    """Copy what a shard could share with the user's frame, which may change before it is read.
+
+    A fit reads its shards again for its first error bar. Solvers copy the codes themselves.
+    """
+    weights = None if rows.weights is None else rows.weights.copy()
+    return replace(rows, weights=weights, reals={v: x.copy() for v, x in rows.reals.items()})
 
 
 def _complete_families(assembly: Assembly, rows: Rows) -> Shard:

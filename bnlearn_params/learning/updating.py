@@ -59,16 +59,6 @@ def zeros_kept(assembly: Assembly, start: Floats, theta: Floats) -> Zeros:
     return tuple((v, own) for v, own in places if own)
 
 
-def start_with_zeros(assembly: Assembly, zeros: Zeros) -> Floats | None:
-    """Return a stand-in for EM's start that has only its zeros, and ones elsewhere."""
-    if not zeros:
-        return None
-    start = np.ones(assembly.size)
-    for v, places in zeros:
-        start[assembly.part(v)][list(places)] = 0
-    return start
-
-
 def warn_if_stale(past: Past, new: Fit) -> None:
     """Name the nodes whose held statistics keep the update away from one fit on all the rows.
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints, read_only
+from bnlearn_params.data.weights import UNWEIGHTED, Weighting
 from bnlearn_params.errors import StructureError, nonnegative_number
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
@@ -30,6 +31,7 @@ class SufficientStatistics:
     rows: int = 0
     empty_rows: int = 0
     expected: bool = False
+    weighting: Weighting = UNWEIGHTED
 
     def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
         return SufficientStatistics(
@@ -38,6 +40,7 @@ class SufficientStatistics:
             self.rows + other.rows,
             self.empty_rows + other.empty_rows,
             self.expected or other.expected,
+            self.weighting.merged(other.weighting),
         )
 
     def __mul__(self, factor: float) -> "SufficientStatistics":

@@ -63,6 +63,21 @@ def priors_by_node(assembly: Assembly, prior: Priors) -> dict[int, Prior]:
     return found
 
 
+def start_with_zeros(assembly: Assembly, zeros: Zeros) -> Floats | None:
+    """Return a stand-in for EM's start that has only its zeros, and ones elsewhere."""
+    if not zeros:
+        return None
+    start = np.ones(assembly.size)
+    for v, places in zeros:
+        start[assembly.part(v)][list(places)] = 0
+    return start
+
+
+def stored_for_tables(assembly: Assembly, alpha: Floats | None) -> tuple[Floats | None, ...]:
+    """Return a fit's `stored` where only the plain tables keep numbers: their pseudo-counts."""
+    return alpha, *[None] * (len(assembly.models) - 1)
+
+
 @dataclass(eq=False)
 class Estimators:
     """One `Estimator` for each model of an assembly, which together act on all of θ.
@@ -78,6 +93,7 @@ class Estimators:
     em_start: Floats | None = None
     restored: Sequence[Floats | None] | None = None
     expected: Statistics | None = None
+    imitates_mle: bool = False
 
     def __post_init__(self) -> None:
         priors = priors_by_node(self.assembly, self.config.prior)
@@ -104,6 +120,7 @@ class Estimators:
             stored=self.restored[k] if self.restored else None,
             expected=self.expected[k] if self.expected else None,
             has_version_2_defaults=config.has_version_2_defaults,
+            imitates_mle=self.imitates_mle,
         )
         return assembly.models[k].estimator(setup)
 
@@ -112,6 +129,22 @@ class Estimators:
         if not any(e.is_contradicted(s) for e, s in zip(self.each, expected, strict=True)):
             return None
         return replace(self, restored=self.stored, expected=expected)
+
+    def reference(self) -> "Estimators":
+        """Return the Bayes estimators whose posterior gives the intervals of these ones' fit.
+
+        For MLE, each row of a table has one pseudo-case, spread over the cells that may be
+        positive. With two states that is Jeffreys' prior. Other kinds see `Setup.imitates_mle`.
+        """
+        config = replace(self.config, method="bayes")
+        if self.config.method != "mle":
+            return self if self.config.method == "bayes" else replace(self, config=config)
+        start = start_with_zeros(self.assembly, config.zeros)
+        allowed = np.ones(self.assembly.size) if start is None else start
+        alpha = self.assembly.tables.layout.normalised(allowed[self.assembly.parts[0]])
+        config = replace(config, has_version_2_defaults=False)
+        restored = stored_for_tables(self.assembly, alpha)
+        return replace(self, config=config, restored=restored, imitates_mle=True)
 
     def _with_theta(self, theta: Floats) -> Iterator[tuple[Estimator[Any], Floats]]:
         return zip(self.each, (theta[part] for part in self.assembly.parts), strict=True)
@@ -128,6 +161,9 @@ class Estimators:
 
     def finish(self, statistics: Statistics, theta: Floats | None) -> Floats:
         return _joined(e.finish(s, t) for e, s, t in self._with(statistics, theta))
+
+    def gradient(self, statistics: Statistics, theta: Floats) -> Floats:
+        return _joined(e.gradient(s, t) for e, s, t in self._with(statistics, theta))
 
     def notes(self, statistics: Statistics, theta: Floats) -> tuple[str, ...]:
         return tuple(line for e, s, t in self._with(statistics, theta) for line in e.notes(s, t))

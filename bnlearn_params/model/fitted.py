@@ -1,19 +1,24 @@
 """A network together with what it was learned from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import BayesNetError, advice, warn
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.model.assembly import Assembly, Joint, Statistics
+from bnlearn_params.model.assembly import Joint, Statistics
 from bnlearn_params.model.cases import Cases
+from bnlearn_params.model.caveats import caveats_of
 from bnlearn_params.model.counts import Counts, SufficientStatistics, counts_of
 from bnlearn_params.model.estimators import Estimators, FitConfig, Priors
+from bnlearn_params.model.information import Deferred
 from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import FitHistory, FitReport
+from bnlearn_params.model.uncertainty import Uncertainty
 from bnlearn_params.nodes.estimator import Estimator
 from bnlearn_params.nodes.statistics import LocalStatistics
 from bnlearn_params.nodes.table.cpt import CPT
@@ -35,6 +40,8 @@ class Fit:
         Each estimator's `stored` numbers, such as the pseudo-counts of the tables.
     cases
         The distinct complete cases of each node whose statistics depend on its parameters.
+    information
+        Returns what gaps, or a survey's design, do to the error bars.
     """
 
     joint: Joint
@@ -44,25 +51,44 @@ class Fit:
     stored: tuple[Floats | None, ...]
     history: FitHistory
     cases: Mapping[int, Cases] = field(default_factory=dict)
+    information: Deferred = field(default_factory=Deferred)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "estimators"}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @property
     def has_posterior(self) -> bool:
         return self.config.method in ("map", "bayes")
 
+    @property
+    def has_intervals(self) -> bool:
+        """An MLE fit has them too, as confidence intervals."""
+        return self.config.method != "discriminative"
+
+    def _no_posterior(self) -> BayesNetError:
+        other = " credible_interval and effect give its confidence intervals." * self.has_intervals
+        return BayesNetError(
+            f"A model fitted by {self.config.method!r} has no posterior. Fit it with "
+            + advice("method='bayes'." + other, "--method bayes.")
+        )
+
     @cached_property
     def estimators(self) -> Estimators:
-        """The estimators behind the posterior."""
-        if not self.has_posterior:
-            raise BayesNetError(
-                f"A model fitted by {self.config.method!r} has no posterior. Fit it with "
-                + advice("method='bayes'.", "--method bayes.")
-            )
+        """The estimators that made the fit."""
+        if not self.has_intervals:
+            raise self._no_posterior()
         expected = self.sufficient.statistics if self.sufficient.expected else None
         arguments = self.joint.assembly, self.config, self.available, self.joint.theta
         return Estimators(*arguments, restored=self.stored, expected=expected)
+
+    @cached_property
+    def reference(self) -> Estimators:
+        """The estimators whose posterior gives the fit's intervals."""
+        return self.estimators.reference()
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self, self.information())
 
     def estimator_of(self, v: int) -> Estimator[Any]:
         return self.estimators.each[self.joint.assembly.owner[v]]
@@ -91,30 +117,9 @@ class Fit:
         graph = self.joint.graph
         if v in self.config.fixed:
             raise BayesNetError(f"The table of {graph.name(v)} was fixed, so it has no posterior.")
-        model, theta = self.joint.assembly.local(self.joint.theta, v)
-        estimator, counts = self.estimator_of(v), self.table_counts(v)
-        if counts is None or any(graph.position(c.node) == v for c in self.config.constraints):
-            return Posterior(model, v, estimator.marginals(self.statistics_of(v), theta))
-        return Dirichlet(graph, v, counts, model.counts(estimator.stored, v))
-
-    @property
-    def narrowness(self) -> str:
-        """Why the posterior is too narrow, or "" if it is not."""
-        if self.sufficient.expected:
-            return (
-                "This model was fitted with gaps or hidden nodes, and EM's expected counts "
-                "overstate certainty, so these intervals are too narrow. Use sample_posterior."
-            )
-        if self.sufficient.gaps.any():
-            return (
-                "This model was fitted on the available cases only. Unless its gaps are completely "
-                "at random, these intervals are biased and too narrow. Use sample_posterior."
-            )
-        return ""
-
-    def warn_if_too_narrow(self) -> None:
-        if self.narrowness:
-            warn(self.narrowness)
+        if not self.has_posterior:
+            raise self._no_posterior()
+        return self.uncertainty.of_node(v)
 
 
 class FittedNetwork(Network):
@@ -177,6 +182,8 @@ class FittedNetwork(Network):
     def posterior(self, node: Label) -> Any:
         """Return the posterior of a node's parameters. An MLE fit has none.
 
+        It allows for gaps, hidden nodes and a survey's design.
+
         Parameters
         ----------
         node : label
@@ -196,8 +203,10 @@ class FittedNetwork(Network):
         >>> model.posterior("coin").mean.tolist()
         [0.6, 0.4]
         """
-        posterior = self._fit.posterior(self._joint.graph.position(node))
-        self._fit.warn_if_too_narrow()
+        graph, v = self._joint.graph, self._joint.graph.position(node)
+        posterior = self._fit.posterior(v)
+        for message in caveats_of(self._fit, [*graph.parents[v], v]):
+            warn(message)
         return posterior
 
     def _fixed(self) -> tuple[int, ...]:
@@ -219,16 +228,16 @@ def fit_of(value: object) -> Fit:
 
 
 def experience_of(network: Network, v: int) -> Floats | None:
-    """Return the counts and pseudo-counts in each row of a table that was learned."""
+    """Return the effective cases and the pseudo-counts in each row of a table that was learned."""
     if not isinstance(network, FittedNetwork):
         return None
     fit = fit_of(network)
-    if fit.table_counts(v) is None or fit.config.method == "discriminative":
+    if fit.table_counts(v) is None or not fit.has_intervals:
         return None
     pseudo_counts = 0 if fit.stored[0] is None else fit.stored[0]
-    return fit.joint.assembly.tables.support(fit.sufficient.statistics.of_tables + pseudo_counts, v)
-
-
-def stored_for_tables(assembly: Assembly, alpha: Floats | None) -> tuple[Floats | None, ...]:
-    """Return a fit's `stored` where only the plain tables keep numbers: their pseudo-counts."""
-    return alpha, *[None] * (len(assembly.models) - 1)
+    cases = fit.joint.assembly.tables.support(
+        fit.sufficient.statistics.of_tables + pseudo_counts, v
+    )
+    if not fit.information():
+        return cases
+    return np.maximum(cases - fit.uncertainty.overstated_cases(v), 0)

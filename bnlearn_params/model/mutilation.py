@@ -16,6 +16,7 @@ from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.draws import Chains, PosteriorDraws
 from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit, FittedNetwork
+from bnlearn_params.model.information import Deferred, Information, factored
 from bnlearn_params.model.network import network_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior
 from bnlearn_params.nodes.table.priors import Hierarchical
@@ -72,4 +73,24 @@ def _mutilated_fit(fit: Fit, joint: Joint, set_nodes: Collection[int]) -> Fit:
         tuple(moved(fit.stored, [None] * len(new.models))),
         fit.history,
         {v: cases for v, cases in fit.cases.items() if v not in set_nodes},
+        Deferred(lambda: _moved_information(fit, joint, set_nodes)),
+    )
+
+
+def _moved_information(fit: Fit, joint: Joint, set_nodes: Collection[int]) -> Information | None:
+    """Carry the covariance over to the axes that are left, with the set nodes' integrated out."""
+    if (information := fit.information()) is None:
+        return None
+    old_places = np.arange(fit.joint.assembly.size, dtype=np.float64)
+    dropped = {v: np.array(-1.0) for v in set_nodes}
+    sources = moved_theta(fit.joint.graph, joint.graph, old_places, dropped).astype(np.int64)
+    places = np.isin(sources, information.places).nonzero()[0]
+    at = information.places.searchsorted(sources[places])
+    covariance = fit.uncertainty.within_rows.matrix[np.ix_(at, at)]
+    return replace(
+        information,
+        centre=np.where(sources < 0, joint.theta, information.centre[sources]),
+        places=places,
+        cholesky=factored(np.linalg.inv(covariance)),
+        unclustered=tuple(v for v in information.unclustered if v not in set_nodes),
     )

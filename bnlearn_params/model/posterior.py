@@ -7,13 +7,14 @@ it was given:
 The user's model   `mean`              `predictive`        `draws`
 =================  ==================  ==================  ===========================
 Network            its parameters      just `mean`         refused
-FittedNetwork      its parameters      just `mean`         new ones; refused for MLE
+FittedNetwork      its parameters      just `mean`         new ones
 PosteriorDraws     the draws' mean     every draw          all that it holds
 =================  ==================  ==================  ===========================
 
 `inference/pooling.py` combines the answers of the `predictive` joints.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -23,10 +24,11 @@ from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import BayesNetError, tail_probability, warn
 from bnlearn_params.model.assembly import Joint
-from bnlearn_params.model.delta_method import DeltaMethod
+from bnlearn_params.model.caveats import caveats_of
 from bnlearn_params.model.draws import Chains, PosteriorDraws, chains_of
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.uncertainty import Uncertainty
 from bnlearn_params.nodes.table.constraints import Constraint
 
 Model = Network | PosteriorDraws
@@ -80,9 +82,14 @@ class ParameterPosterior:
         return (self.mean,)
 
     @property
-    def delta_method(self) -> DeltaMethod | None:
+    def linearised(self) -> Uncertainty | None:
         """What gives a function's variance from its gradient; None if that takes `draws`."""
         return None
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of a survey's variances, for `tail_probability`."""
+        return math.inf
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         """Return draws of θ, with the axes (draw, parameter).
@@ -99,7 +106,7 @@ class ParameterPosterior:
 
     def tail(self, level: float) -> float:
         """Return the share of the draws that an interval at this `level` leaves on each side."""
-        return tail_probability(level)
+        return tail_probability(level, self.freedom)
 
     def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
         """Return the reasons to distrust intervals about some nodes, or about any parameter."""
@@ -112,7 +119,7 @@ class ParameterPosterior:
 
 
 class FitPosterior(ParameterPosterior):
-    """The posterior that a fit's prior and statistics imply. An MLE fit has none, so is a point."""
+    """The posterior of a fit, as `uncertainty.py` has it. A discriminative fit is just a point."""
 
     fit: Fit
 
@@ -121,19 +128,22 @@ class FitPosterior(ParameterPosterior):
         self.fit = fit
         self.hidden, self.fixed = fit.config.hidden, fit.config.fixed
         self.constraints = fit.config.constraints
-        self.has_uncertainty = fit.has_posterior
+        self.has_uncertainty = fit.has_intervals
+        self.interval_name = "confidence" if fit.config.method == "mle" else "credible"
 
-    @cached_property
-    def delta_method(self) -> DeltaMethod | None:
-        is_dirichlet = self.mean.assembly.is_plain and not self.constraints
-        return DeltaMethod(self.fit) if self.has_uncertainty and is_dirichlet else None
+    @property
+    def linearised(self) -> Uncertainty | None:
+        return self.fit.uncertainty if self.fit.uncertainty.is_linearisable else None
+
+    @property
+    def freedom(self) -> float:
+        return self.fit.uncertainty.freedom if self.fit.history.design else math.inf
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
-        fit = self.fit
-        return fit.estimators.draws(fit.sufficient.statistics, fit.joint.theta, random, count)
+        return self.fit.uncertainty.draws(random, count)
 
     def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
-        return [self.fit.narrowness] if self.has_uncertainty and self.fit.narrowness else []
+        return caveats_of(self.fit, nodes) if self.has_uncertainty else []
 
 
 class DrawnPosterior(ParameterPosterior):

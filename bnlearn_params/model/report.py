@@ -23,7 +23,8 @@ class FitHistory:
 
     `sources` names the files that were read, and `warnings` holds those that were given.
     `skipped_steps` counts the steps of sequences that had no row, over the fit and every update.
-    After an update, `first_rows` counts the rows of the fit that it goes back to.
+    After an update, `first_rows` counts the rows of the fit that it goes back to. `design`
+    describes a survey.
     """
 
     objective: tuple[float, ...] = ()
@@ -36,6 +37,7 @@ class FitHistory:
     warnings: tuple[str, ...] = ()
     skipped_steps: int = 0
     first_rows: int = 0
+    design: str = ""
 
 
 _FILES = re.compile(r"(.+?\.\w+|.+)(?: or |$)")
@@ -167,6 +169,8 @@ class FitReport:
     def _lines(self) -> list[tuple[str, str]]:
         skipped = f" ({self.empty_rows:,} empty rows skipped)" if self.empty_rows else ""
         lines = [("Rows", f"{self.rows:,}{skipped}"), ("Gaps", self._gaps())]
+        if weights := self._weights():
+            lines.insert(1, ("Weights", weights))
         if steps := self._history.skipped_steps:
             lines.append(("Skipped steps", f"{steps:,} with no row, filled in as unobserved"))
         lines.append(("Table rows with no data", self._rows_with_no_data()))
@@ -180,6 +184,13 @@ class FitReport:
         if rows := self.approximate_rows:
             lines.append(("Approximate rows", f"{rows:,}, by quadrature or sampling"))
         return lines + [("Note", note) for note in self.notes]
+
+    def _weights(self) -> str:
+        weighted, total, are_whole = self._sufficient.weighting
+        if self._history.design or not weighted:
+            return self._history.design
+        cases = f"counts of cases, {self.rows - weighted + total:,.0f} in all"
+        return cases if are_whole else f"{cases}, though they are not whole numbers"
 
     def _gaps(self) -> str:
         gaps = sorted(self.missing_by_column.items(), key=lambda pair: -pair[1])

@@ -36,11 +36,7 @@ def test_fixed_tables_add_no_uncertainty(asia, cases):
     assert got.tolist() == pytest.approx([0.055, 0, 0.055, 0.055])
 
 
-def test_intervals_after_gaps_warn_and_point_to_gibbs(asia, cases):
-    model = bp.fit(asia, oracle.blanked(cases))
-    for ask in (lambda: bp.credible_interval(model, "lung"), lambda: model.posterior("lung")):
-        with pytest.warns(bp.BayesNetWarning, match=r"too narrow.*sample_posterior"):
-            ask()
+def test_a_plain_network_has_no_interval(asia):
     with pytest.raises(bp.BayesNetError, match="fitted model"):
         bp.credible_interval(asia, "lung")
 
@@ -74,7 +70,7 @@ def test_chains_agree_on_a_hidden_nodes_labels_or_draw_a_warning():
         bp.sample_posterior(structure, data, prior=uneven, **options)
 
 
-def test_a_learned_prior_widens_only_answers_that_pool_unseen_cells():
+def test_a_learned_prior_widens_only_answers_that_pool_rows():
     graph = bp.Structure("[a][b|a]", states={"a": range(20), "b": ["no", "yes"]})
     counts = bp.Counts(graph, {"a": [30] * 20, "b": [[30, 0]] * 20})
     learned = bp.fit(graph, counts)
@@ -85,25 +81,26 @@ def test_a_learned_prior_widens_only_answers_that_pool_unseen_cells():
         return [bp.credible_interval(x, "b", evidence)["std"]["yes"] ** 2 for x in (learned, known)]
 
     assert np.subtract(*variances({"a": 0})) == pytest.approx(0, abs=1e-15)
-    shifts = learned.cpt("a").values * learned.cpt("b").values.prod(1)
-    assert np.subtract(*variances({})) == pytest.approx(shifts.sum() ** 2 - shifts @ shifts)
+    with_shared_trend, without = variances({})
+    assert with_shared_trend > 1.2 * without
 
 
-def test_a_prediction_interval_warns_where_em_filled_in_most_of_the_target():
-    """A child of y keeps the rows that lack y in EM. With no child they count for nothing."""
+@pytest.mark.parametrize("text", ["[x][y|x]", "[x][y|x][z|y]"])
+def test_a_prediction_interval_from_nine_values_among_many_rows_is_that_of_least_squares(text):
+    """A child of y keeps the rows that lack y in EM, though this one tells next to nothing of y."""
     random = np.random.default_rng(0)
     x = random.normal(size=300)
-    y = random.normal(x)
-    data = pd.DataFrame({"x": x, "y": y, "z": random.normal(y)})
-    scarce, row = data.assign(y=data["y"][:9]), pd.DataFrame({"x": [2.0]})
-
-    def interval(text, rows):
-        kinds = {v: bp.kinds.Gaussian() for v in "xyz" if v in text}
-        model = bp.fit(bp.Structure(text, kinds=kinds), rows, em=bp.EMOptions(tol=1e-5))
-        return bp.predict_interval(model, row, "y").loc[0, ["lower", "upper"]].to_numpy()
-
-    with pytest.warns(bp.BayesNetWarning, match="'y' was seen in only 9 of 300 rows"):
-        interval("[x][y|x][z|y]", scarce)
-    interval("[x][y|x][z|y]", data.assign(y=data["y"][:100]))
+    y, z = random.normal(x), random.normal(size=300)
+    data = pd.DataFrame({"x": x, "y": np.where(np.arange(300) < 9, y, np.nan), "z": z})
+    graph = bp.Structure(text, kinds={v: bp.kinds.Gaussian() for v in "xyz" if v in text})
+    fixed = {}
+    if "z" in text:
+        standard = {"intercept": 0, "sd": 1}
+        of_z = standard | {"coefficients": {"y": 1e-4}}
+        graph = bp.Network(
+            graph, {"x": standard, "y": of_z | {"coefficients": {"x": 1}}, "z": of_z}
+        )
+        fixed = {"fixed": ["z"]}
+    got = bp.predict_interval(bp.fit(graph, data, **fixed), pd.DataFrame({"x": [2.0]}), "y")
     theirs = sm.OLS(y[:9], sm.add_constant(x[:9])).fit().get_prediction([1, 2]).conf_int(obs=True)
-    assert interval("[x][y|x]", scarce) == pytest.approx(theirs[0], abs=0.02)
+    assert got.loc[0, ["lower", "upper"]].to_numpy() == pytest.approx(theirs[0], abs=0.02)

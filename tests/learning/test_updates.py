@@ -179,4 +179,4 @@ def test_a_logistic_node_whose_old_rows_were_mostly_filled_in_draws_a_warning():
     graph = bp.Structure("[x][y|x][z|y]", states={"y": [0, 1]}, kinds=kinds)
     with pytest.warns(bp.ApproximationWarning, match="has moved 'y'"):
         model = in_batches(graph, data, [600])
-    assert np.abs(of_y(model) - of_y(bp.fit(graph, data))).max() > 0.15
+    assert np.abs(of_y(model) - of_y(bp.fit(graph, data))).max() < 0.02

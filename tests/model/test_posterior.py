@@ -14,12 +14,11 @@ TOSSES = {"c": ["h"] * 6 + ["t"] * 2}
 UNIFORM = bp.priors.Symmetric(1)
 
 
-def test_a_network_and_an_mle_fit_are_points():
-    for model in (COIN, bp.fit(COIN, TOSSES, method="mle")):
+def test_a_network_and_a_discriminative_fit_are_points():
+    for model in (COIN, bp.fit_discriminative(COIN, TOSSES, "c")):
         posterior = posterior_of(model)
         assert list(posterior.predictive) == [posterior.mean]
         assert not posterior.has_uncertainty
-        assert posterior.delta_method is None
         with pytest.raises(bp.BayesNetError, match="has no posterior"):
             posterior.draws(np.random.default_rng(0), 3)
     with pytest.raises(bp.BayesNetError, match="needs a fitted model"):
@@ -29,7 +28,8 @@ def test_a_network_and_an_mle_fit_are_points():
 def test_a_fit_gives_the_variance_and_the_draws_of_its_beta():
     posterior = posterior_of(bp.fit(COIN, TOSSES, prior=UNIFORM))
     variance = 7 * 3 / (10**2 * 11)  # of Beta(7, 3)
-    assert posterior.delta_method.variance(np.array([0.7, 0.0])) == pytest.approx(variance)
+    gradient = posterior.linearised.axes.along(np.array([[1.0, 0.0]]))
+    assert posterior.linearised.covariance.between(gradient).item() == pytest.approx(variance)
     heads = posterior.draws(np.random.default_rng(0), 20_000)[:, 0]
     assert heads.var() == pytest.approx(variance, rel=0.05)
 

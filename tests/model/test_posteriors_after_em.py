@@ -6,7 +6,6 @@ import pytest
 import bnlearn_params as bp
 
 
-@pytest.mark.filterwarnings("ignore:.*too narrow")
 def test_hidden_classes_far_apart_have_the_posterior_sds_of_known_classes():
     """The column's own sd is over 200, and so is no guide to those of the classes."""
     random = np.random.default_rng(5)

@@ -17,7 +17,7 @@ from bnlearn_params.data.raw import RawBlock
 from bnlearn_params.data.readers import arff, delimited, excel, frames, parquet
 from bnlearn_params.data.request import Request
 from bnlearn_params.data.rows import Origin
-from bnlearn_params.data.weights import is_column_name, weight_series, with_weights
+from bnlearn_params.data.weights import Survey, in_row_order, is_column_name, with_weights
 from bnlearn_params.errors import DataError
 from bnlearn_params.files import extension
 from bnlearn_params.progress import progress_bar
@@ -35,6 +35,11 @@ def open_data(
 
     `weights` is a column's name or an array. Files are opened only as the blocks are asked for.
     """
+    if isinstance(weights, Survey):
+        raise DataError(
+            "This takes weights that count cases, and cannot allow for a Survey's design. Pass the "
+            "Survey to fit, whose model has the intervals and imputations of that design."
+        )
     if weights is not None and is_column_name(weights):
         request, weights = replace(request, weights=weights), None
     if is_dask_frame(data):
@@ -43,7 +48,7 @@ def open_data(
         return _dask_blocks(data, request)
     blocks = _local_blocks(data, request)
     if weights is not None:
-        blocks = with_weights(blocks, weight_series(weights, data))
+        blocks = with_weights(blocks, in_row_order(weights, data))
     if not isinstance(data, pd.DataFrame):  # which is a single block
         blocks = _with_progress(blocks, progress)
     return LocalBlocks(blocks)

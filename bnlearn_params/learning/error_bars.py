@@ -1,0 +1,111 @@
+"""Finding the `Information` of a fit from its rows, once something needs it.
+
+1. Find the posterior mean. Under MLE or MAP, that takes EM again, under the reference prior.
+2. Lay the standard axes around it, and choose those on which to find the covariance in full.
+3. Find the observed information there (`information.py`). An update adds that of its old rows
+   (`old_rows.py`), and a survey makes it the bread of a sandwich (`sandwich.py`).
+"""
+
+from dataclasses import dataclass, replace
+
+from bnlearn_params import settings
+from bnlearn_params.arrays import Floats
+from bnlearn_params.data.blocks import Blocks
+from bnlearn_params.data.survey import Sample
+from bnlearn_params.engines.e_step import Shard
+from bnlearn_params.learning.em import Problem, climbed
+from bnlearn_params.learning.information import (
+    observed_information,
+    places_with_gaps,
+    positive_definite,
+)
+from bnlearn_params.learning.old_rows import Remainder
+from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.learning.reading import Reading
+from bnlearn_params.learning.sandwich import places_of_survey, with_design
+from bnlearn_params.learning.updating import Past
+from bnlearn_params.model.axes import NetworkAxes
+from bnlearn_params.model.estimators import Estimators
+from bnlearn_params.model.fitted import Fit
+from bnlearn_params.model.information import Deferred, Information, factored
+
+
+@dataclass(frozen=True)
+class FittedRows:
+    """The rows behind a fit, as EM had them. A survey's are also there whole, as its `sample`."""
+
+    reading: Reading
+    shards: Blocks[Shard]
+    past: Past | None = None
+    remainder: Remainder | None = None
+    sample: Sample | None = None
+
+    def problem(self, estimators: Estimators, *, holds_old_gaps: bool) -> Problem:
+        """Return EM's problem. Unless it `holds_old_gaps`, those are left to the remainder."""
+        settled, past = self.reading.settled, self.past
+        if past:
+            settled += past.held if holds_old_gaps or not self.remainder else past.available
+        kept = past.shard if past else Shard()
+        return Problem(estimators, self.shards, settled, self.reading.shard_weight, kept)
+
+    def reweighed(self, estimators: Estimators, theta: Floats, *, of_reference: bool) -> Floats:
+        """Move the θ at which EM has ended, so that any old rows count for what they told."""
+        if not self.remainder:
+            return theta
+        problem = self.problem(estimators, holds_old_gaps=False)
+        return self.remainder.maximised(problem, theta, of_reference=of_reference)
+
+
+def remainder_of(past: Past | None) -> Remainder | None:
+    """Return what the old rows with gaps told, if there were any and that is known."""
+    if not past or not past.decay or not past.fit.sufficient.expected:
+        return None
+    information = past.fit.information()
+    return Remainder(past.fit, information, past.decay) if information else None
+
+
+def with_information(fit: Fit, rows: FittedRows) -> Fit:
+    """Return the fit with the means to find its `Information`, if it needs any."""
+    # Under MLE, a noisy-MAX node's estimator keeps no information of its own.
+    has_effects = any(model.auxiliary for model in fit.joint.assembly.models)
+    if not (fit.sufficient.expected or rows.sample or (has_effects and not fit.has_posterior)):
+        return fit
+    if _lacks_old_information(rows):
+        return fit
+    # A cluster may be gone by the time that an interval is asked for.
+    if (shards := rows.shards.gathered(settings.em_bytes)) is None:
+        return replace(fit, information=Deferred(_information(fit, rows)))
+    rows = replace(rows, shards=shards)
+    return replace(fit, information=Deferred(lambda: _information(fit, rows)))
+
+
+def _lacks_old_information(rows: FittedRows) -> bool:
+    """Whether an update has old gaps, or old effects of noisy-MAX, only as EM filled them in."""
+    if not (past := rows.past) or not past.decay or rows.remainder:
+        return False
+    old = past.fit
+    with_effects = old.joint.assembly.nodes_where(lambda model: bool(model.auxiliary))
+    learned = (v for v in with_effects if v not in old.config.fixed and old.cases_of(v))
+    return old.sufficient.expected or any(v not in old.cases for v in learned)
+
+
+def _posterior_mean(fit: Fit, rows: FittedRows) -> Floats:
+    if fit.config.method == "bayes":
+        return fit.joint.theta
+    problem = rows.problem(fit.reference, holds_old_gaps=True)
+    theta = climbed(problem, fit.reference.admitted(fit.joint.theta), EMOptions())
+    return rows.reweighed(fit.reference, theta, of_reference=True)
+
+
+def _information(fit: Fit, rows: FittedRows) -> Information | None:
+    axes = NetworkAxes(fit.reference, fit.sufficient.statistics, _posterior_mean(fit, rows))
+    places = places_of_survey(fit, axes) if rows.sample else places_with_gaps(fit, axes)
+    if places is None:
+        return None
+    problem = rows.problem(fit.reference, holds_old_gaps=False)
+    precision = observed_information(problem, axes, places)
+    if rows.remainder:
+        precision += rows.remainder.curvature_on(axes, places)
+    cholesky = factored(positive_definite(precision, axes, places))
+    information = Information(axes.centre, places, cholesky)
+    return with_design(fit, information, rows.sample) if rows.sample else information

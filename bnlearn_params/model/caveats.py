@@ -1,0 +1,116 @@
+"""The reasons to distrust a fit's intervals. Each message names its remedy."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from bnlearn_params.errors import advice, listed
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.model.information import MOST_AXES
+from bnlearn_params.model.report import supports
+
+if TYPE_CHECKING:
+    from bnlearn_params.model.fitted import Fit
+
+_FEW_CASES = 5
+"""A row with fewer cases than this is thin."""
+_MANY_THIN_ROWS = 10
+_THIN_SHARE = 0.1
+"""MLE's intervals fail if many thin rows hold this share of a table's cases between them."""
+
+
+def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
+    """Return the caveats of answers about some nodes, or with None those of all parameters."""
+    graph = fit.joint.graph
+    asked = set(range(len(graph.nodes)) if nodes is None else nodes)
+    return [*_of_the_data(fit), *_of_the_nodes(fit, asked)]
+
+
+def _of_the_data(fit: "Fit") -> Iterator[str]:
+    sufficient, design = fit.sufficient, fit.history.design
+    if (sufficient.expected or design) and not fit.information():
+        remedy = "Use sample_posterior" if not design else "Give the model fewer parameters"
+        yield (
+            "These intervals are too narrow, as they take EM's filled-in cases, or a survey's "
+            "weighted ones, for independent data. The model comes from counts or from an earlier "
+            "release's file: then fit it again on the rows. Or it has rows that were only sampled, "
+            f"or over {MOST_AXES:,} parameters that no complete family informs. {remedy} then."
+        )
+    if not sufficient.expected and sufficient.gaps.any():
+        yield (
+            "This model was fitted on the available cases only. Unless its gaps are completely at "
+            "random, its answers are biased, and these intervals are too narrow to show it. Fit it "
+            "with " + advice('missing="em".', "--missing em.")
+        )
+    if not design and not sufficient.weighting.are_whole:
+        yield (
+            "The weights are not whole numbers, yet these intervals take them for counts of cases. "
+            "If they are sampling weights, fit with "
+            + advice("weights=Survey(weights).", "--survey, which is Survey in Python.")
+        )
+
+
+def _of_the_nodes(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    graph, information = fit.joint.graph, fit.information()
+
+    def names(nodes: Iterable[int]) -> str:
+        return listed(dict.fromkeys(graph.nodes[graph.sources[v]] for v in sorted(nodes)), 6)
+
+    if information and (unidentified := _unidentified(fit, asked)):
+        yield (
+            f"The data hardly identifies the parameters of {names(unidentified)}, so these "
+            "intervals rest on the prior, and on an approximation that is poor there. Use "
+            "sample_posterior, give an informative prior, or fix a table."
+        )
+    ancestors = _ancestors(graph, asked) if information or fit.config.method == "mle" else set()
+    if information and (unclustered := ancestors.intersection(information.unclustered)):
+        yield (
+            f"These intervals cannot allow for the survey's clusters in {names(unclustered)}, and "
+            "may be too narrow. Each row of a table needs cases from several clusters, and all "
+            f"tables together at most {MOST_AXES:,} parameters. Give those nodes fewer parents or "
+            "states."
+        )
+    if fit.config.method == "mle" and (thin := ancestors & _thin_tables(fit)):
+        yield (
+            f"Many rows of {names(thin)} have under {_FEW_CASES} cases, so maximum likelihood and "
+            "its confidence intervals are unreliable there. Use the default method, or give those "
+            "nodes fewer parents."
+        )
+
+
+def _ancestors(graph: Graph, nodes: set[int]) -> set[int]:
+    """Return the nodes with all that they depend on, in any step of time."""
+    found: set[int] = set()
+    while nodes := set(graph.with_first_steps(graph.sources[v] for v in nodes)) - found:
+        found |= nodes
+        nodes = {u for v in nodes for u in graph.parents[v]}
+    return found
+
+
+def _unidentified(fit: "Fit", asked: set[int]) -> set[int]:
+    """Return the nodes on a ridge of the likelihood, if that bears on those `asked` about.
+
+    A ridge around a hidden node moves answers about that node, and leaves those about the observed
+    ones as they are. Any other ridge, as of two columns that never meet, moves all below it.
+    """
+    graph, assembly, sufficient = fit.joint.graph, fit.joint.assembly, fit.sufficient
+    is_unidentified = fit.uncertainty.within_rows.is_unidentified
+    if not is_unidentified.any():
+        return set()
+    hidden = {*fit.config.hidden, *(sufficient.gaps == sufficient.rows).nonzero()[0].tolist()}
+    found, ancestors = set(), _ancestors(graph, asked)
+    for v in range(len(graph.nodes)):
+        if is_unidentified[assembly.part(v)].any():
+            members = hidden.intersection(graph.sources[u] for u in (*graph.parents[v], v))
+            if members & asked if members else v in ancestors:
+                found.add(v)
+    return found
+
+
+def _thin_tables(fit: "Fit") -> set[int]:
+    """Return the nodes that have so many thin rows that their biases add up in an answer."""
+    found = set()
+    for v, cases in supports(fit.joint.graph, fit.sufficient).items():
+        thin = cases[(cases > 0) & (cases < _FEW_CASES)]
+        if len(thin) >= _MANY_THIN_ROWS and thin.sum() > _THIN_SHARE * cases.sum():
+            found.add(v)
+    return found - set(fit.config.fixed)

@@ -1,0 +1,191 @@
+"""The posterior of a fit, from which all of its error bars come.
+
+It is each local model's own posterior, corrected by a `Covariance` for gaps, for a survey's design
+and for a learned prior. Where there is nothing to correct, a model's estimator answers alone.
+
+An MLE fit has no posterior. Its confidence intervals are those of a *reference* posterior, under
+the priors that give the classical ones: Jeffreys' interval for a proportion, Student's for a
+regression, and Wald's for a logistic node.
+"""
+
+import math
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.model.assembly import Joint
+from bnlearn_params.model.axes import NetworkAxes
+from bnlearn_params.model.covariance import Covariance, Loadings
+from bnlearn_params.model.information import Information
+from bnlearn_params.nodes.estimator import SUMMARY_DRAWS, Estimator, Marginals
+from bnlearn_params.nodes.table.axes import RowAxes, effective_totals
+from bnlearn_params.nodes.table.dirichlet import Dirichlet
+from bnlearn_params.nodes.table.estimator import TableEstimator
+from bnlearn_params.nodes.views import Posterior
+
+if TYPE_CHECKING:
+    from bnlearn_params.model.fitted import Fit
+
+_FEWEST_RANKED = 200
+"""The copula of `RowAxes` works by ranks, so at least so many draws are made together."""
+
+
+class Uncertainty:
+    """What is uncertain of a fit's θ. Each part is found when it is first needed.
+
+    Attributes
+    ----------
+    centre
+        The network of posterior means. For a MAP or an MLE fit it is not the fit's own.
+    freedom
+        The degrees of freedom of a survey's variances, or else infinity.
+    """
+
+    def __init__(self, fit: "Fit", information: Information | None) -> None:
+        self.fit, self.information, self.assembly = fit, information, fit.joint.assembly
+        self.estimators, self.statistics = fit.reference, fit.sufficient.statistics
+        self.freedom = information.freedom if information else math.inf
+        self.centre = fit.joint
+        if information:
+            self.centre = Joint(fit.joint.graph, information.centre)
+        elif fit.config.method != "bayes":
+            means = self.estimators.maximise(self.statistics, fit.joint.theta)
+            self.centre = Joint(fit.joint.graph, means)
+
+    @cached_property
+    def axes(self) -> NetworkAxes:
+        return NetworkAxes(self.estimators, self.statistics, self.centre.theta)
+
+    @cached_property
+    def within_rows(self) -> Covariance:
+        """The covariance without a learned prior's shared part, which no single row needs."""
+        known = np.ones(self.axes.size)
+        if self.information:
+            known = np.minimum(self.axes.shares(self.fit.available), 1)
+        return Covariance(self.axes, self.information, known)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.within_rows.with_loadings(self._loadings())
+
+    @property
+    def is_linearisable(self) -> bool:
+        """Whether the `covariance` is all there is to know, so that the delta method can serve.
+
+        It knows nothing of constraints, nor of a noisy-MAX node whose own estimator answers.
+        """
+        has_effects = any(model.auxiliary for model in self.assembly.models)
+        return not self.fit.config.constraints and (bool(self.information) or not has_effects)
+
+    # Plain tables
+
+    @property
+    def _table_axes(self) -> RowAxes[Floats]:
+        axes = self.axes.each[0]
+        assert isinstance(axes, RowAxes)
+        return axes
+
+    @cached_property
+    def _effective_totals(self) -> Floats:
+        """For each cell of the tables, the total of the Dirichlet that stands in for its row."""
+        axes, variances = self._table_axes, self.within_rows.variances[self.assembly.parts[0]]
+        return effective_totals(axes.totals, axes.row_means(variances))
+
+    @cached_property
+    def _cell_totals(self) -> Floats:
+        """The same for the Beta that has each cell's own variance."""
+        axes, covariance, part = self._table_axes, self.within_rows, self.assembly.parts[0]
+        variances, is_dense = covariance.variances[part], covariance.is_dense[part]
+        return effective_totals(
+            axes.totals, axes.cell_variances(variances, is_dense, covariance.blocks)
+        )
+
+    def _loadings(self) -> dict[int, Loadings]:
+        """Return how each learned prior's shared factors shift the score of its table."""
+        estimator, tables, loadings = self.estimators.each[0], self.assembly.tables, {}
+        assert isinstance(estimator, TableEstimator)
+        for v, by_factor in tables.shared_uncertainty(estimator.setup).items():
+            part = tables.part(v)
+            # A survey's sandwich has the shared part in it already.
+            if self.freedom < math.inf and self.within_rows.is_dense[part].any():
+                continue
+            scores = self._table_axes.scores_of_counts(part, by_factor)
+            # C allows for the 1 in a Dirichlet's variance, which does not hold its mean back.
+            totals = self._effective_totals[part].reshape(*scores.shape[:2], 1)
+            loadings[v] = Loadings(part, scores * (totals + 1) / totals)
+        return loadings
+
+    def overstated_cases(self, v: int) -> Floats:
+        """Return for each row of a plain table by how much its count exceeds its effective one."""
+        cells = self.assembly.part(v)
+        excess = self._table_axes.totals[cells] - self._effective_totals[cells]
+        return excess[:: self.assembly.graph.cards[v]]
+
+    # Draws
+
+    def draws(self, random: np.random.Generator, count: int) -> Floats:
+        """Return draws of θ, with the axes (draw, parameter)."""
+        return self._draws(self.covariance, range(len(self.assembly.models)), random, count)
+
+    def _draws(
+        self, covariance: Covariance, models: range, random: np.random.Generator, count: int
+    ) -> Floats:
+        """Return draws of the parameters of some consecutive models."""
+        parts, drawn, normals = self.assembly.parts, [], None
+        for k in models:
+            axes, part = self.axes.each[k], parts[k]
+            if axes is None or (covariance.is_identity(part) and (k or not covariance.loadings)):
+                theta = self.fit.joint.theta[part]
+                drawn.append(
+                    self.estimators.each[k].draws(self.statistics[k], theta, random, count)
+                )
+                continue
+            x, variances = normals = normals or covariance.normals(
+                random, max(count, _FEWEST_RANKED)
+            )
+            drawn.append(axes.draws(x[:, part], variances[part], random)[:count])
+        return np.concatenate(drawn, axis=1)
+
+    # One node
+
+    def _estimator(self, k: int) -> Estimator[Any] | None:
+        """Return an estimator that summarises model k's posterior, or None if that takes draws."""
+        estimator, part = self.estimators.each[k], self.assembly.parts[k]
+        if not self.information or (axes := self.axes.each[k]) is None:
+            return estimator
+        if self.within_rows.is_identity(part):
+            return estimator
+        return estimator.widened(axes, lambda places: self.within_rows.blocks(places + part.start))
+
+    def of_node(self, v: int) -> Dirichlet | Posterior:
+        fit, graph, k = self.fit, self.assembly.graph, self.assembly.owner[v]
+        counts = fit.table_counts(v)
+        if counts is not None and all(graph.position(c.node) != v for c in fit.config.constraints):
+            return self._dirichlet(v, counts)
+        model, theta = self.assembly.local(fit.joint.theta, v)
+        if estimator := self._estimator(k):
+            marginals = estimator.marginals(self.statistics[k], theta)
+        else:
+            random = np.random.default_rng(0)
+            draws = self._draws(self.within_rows, range(k, k + 1), random, SUMMARY_DRAWS)
+            marginals = Marginals(draws.mean(0), draws.std(0), partial(np.quantile, draws, axis=0))
+        return Posterior(model, v, marginals, self.freedom)
+
+    def _dirichlet(self, v: int, counts: Floats) -> Dirichlet:
+        graph, table = self.assembly.graph, partial(self.assembly.tables.layout.table, v=v)
+        if not self.information or self.within_rows.is_identity(self.assembly.part(v)):
+            pseudo_counts = self.estimators.stored[0]
+            assert pseudo_counts is not None
+            return Dirichlet(graph, v, counts, counts + table(pseudo_counts))
+        alpha, totals = table(self.centre.theta) * table(self._effective_totals), self._cell_totals
+        return Dirichlet(graph, v, counts, alpha, cell_totals=table(totals), freedom=self.freedom)
+
+    def predictive(self, rows: Rows, v: int) -> tuple[Floats, Floats]:
+        """Return the scale and the freedom of Student's t for a Gaussian node, in each row."""
+        k = self.assembly.owner[v]
+        estimator = self._estimator(k)
+        assert estimator is not None
+        return estimator.predictive(self.statistics[k], rows, v)
