@@ -5,7 +5,8 @@ from hypothesis import given
 from scipy.special import betaln, expit
 
 import bnlearn_params as bp
-from bnlearn_params.nodes.table import hierarchical, row_means
+from bnlearn_params.nodes.table import hierarchical, main_effects, row_means, shared_factors
+from bnlearn_params.nodes.table.layout import TableLayout
 from tests import oracle
 
 
@@ -92,6 +93,8 @@ def test_one_trend_agrees_with_numerical_integration(counts, monkeypatch):
     }
     for name, value in constants.items():
         monkeypatch.setattr(hierarchical, name, value)
+    for name in ("TILT_SD", "DOUBT_SD"):
+        monkeypatch.setattr(main_effects, name, 1e-6)
     found, (mean, sd) = posterior_of(counts), integrated(counts, trend, strengths)
     np.testing.assert_allclose(found.mean[:, 1], mean, atol=0.02)
     np.testing.assert_allclose(found.variance[:, 1] ** 0.5, sd, rtol=0.1)
@@ -135,3 +138,92 @@ def test_it_is_closer_to_the_truth_than_bdeu(alarm, ess):
     data = bp.sample(alarm, 500, seed=0)
     fixed = bp.fit(alarm, data, prior=bp.priors.BDeu(ess))
     assert bp.kl_divergence(alarm, bp.fit(alarm, data)) < bp.kl_divergence(alarm, fixed)
+
+
+def trial(cards, outcomes, cases=1500, seed=0):
+    """Return counts by (covariates, arm, outcome). Only the arm matters, by about 3 errors."""
+    arms = np.ones((2, outcomes))
+    arms[1, 0] += 0.4
+    cells = np.broadcast_to(arms / arms.sum(1, keepdims=True), (*cards, 2, outcomes))
+    counts = np.random.default_rng(seed).multinomial(cases, cells.ravel() / cells.sum())
+    return counts.reshape(cells.shape).astype(float)
+
+
+def learned(counts):
+    """Return one table's n + α by (row, state), and its mean's moves by (row, state, factor)."""
+    nodes = [f"x{k}" for k in range(counts.ndim)]
+    states = {
+        v: [f"s{k}" for k in range(card)] for v, card in zip(nodes, counts.shape, strict=True)
+    }
+    structure = bp.Structure([(v, nodes[-1]) for v in nodes[:-1]], nodes=nodes, states=states)
+    layout, flat = TableLayout(structure._graph, [counts.ndim - 1]), counts.ravel()
+    posterior = flat + hierarchical.learned_pseudo_counts(layout, flat)
+    posterior = posterior.reshape(-1, counts.shape[-1])
+    (moves,) = hierarchical.shared_uncertainty(layout, flat).values()
+    return posterior, moves / posterior.sum(1)[:, None, None]
+
+
+def effect_of_the_arm(counts):
+    """Return the mean and sd of the first outcome's risk difference, averaged over the rows."""
+    posterior, moves = learned(counts)
+    total = posterior.sum(1)
+    risk, gradient = posterior[:, 0] / total, np.resize([-2, 2], len(total)) / len(total)
+    shared = gradient[:, None] * moves[:, 0]
+    variance = gradient**2 @ (risk * (1 - risk) / (total + 1))
+    return gradient @ risk, (variance - (shared**2).sum() + (shared.sum(0) ** 2).sum()) ** 0.5
+
+
+@pytest.mark.parametrize("outcomes", [2, 3])
+@pytest.mark.parametrize("cards", [(), (2,), (3, 3), (60,), (150,), (3,) * 6])
+def test_idle_covariates_leave_an_effect_and_its_error_as_the_crude_ones(cards, outcomes):
+    counts = trial(cards, outcomes)
+    arms = counts.reshape(-1, 2, outcomes).sum(0)
+    risk = arms[:, 0] / arms.sum(1)
+    error = (risk * (1 - risk) / arms.sum(1)).sum() ** 0.5
+    found, sd = effect_of_the_arm(counts)
+    assert abs(found - (risk[1] - risk[0])) < 0.4 * error
+    assert 0.9 < sd / error < 1.2
+
+
+def test_a_flat_prior_on_the_tilt_reproduces_the_counts_of_each_parent(monkeypatch):
+    monkeypatch.setattr(main_effects, "TILT_SD", 100.0)
+    monkeypatch.setattr(main_effects, "_TOLERANCE", 0.0)
+    counts = trial((3, 4), 3, cases=300)
+    posterior = learned(counts)[0].reshape(counts.shape)
+    expected = counts.sum(-1, keepdims=True) * posterior / posterior.sum(-1, keepdims=True)
+    for others in ((0, 1), (0, 2), (1, 2)):
+        np.testing.assert_allclose(expected.sum(others), counts.sum(others), atol=0.01)
+
+
+@pytest.mark.parametrize("cases", [0, 5, 60])
+def test_a_row_shares_no_more_variance_than_its_dirichlet_has(cases):
+    posterior, moves = learned(trial((4, 3), 3, cases))
+    np.testing.assert_allclose(moves.sum(1), 0, atol=1e-9)
+    for row, shared in zip(posterior, moves, strict=True):
+        mean = row / row.sum()
+        own = (np.diag(mean) - np.outer(mean, mean)) / (row.sum() + 1)
+        assert np.linalg.eigvalsh(own - shared @ shared.T).min() > -1e-12
+
+
+def test_the_rows_covariance_is_blind_to_the_order_of_parents_and_states():
+    counts = trial((4, 3), 3, cases=80)
+    moves = learned(counts)[1].reshape(*counts.shape, -1)
+    other = learned(counts.swapaxes(0, 1)[::-1, :, :, ::-1])[1].reshape(3, 4, 2, 3, -1)
+    pair = [x.reshape(counts.size, -1) for x in (moves, other[::-1, :, :, ::-1].swapaxes(0, 1))]
+    np.testing.assert_allclose(*(x @ x.T for x in pair), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("module", "limits", "factors"),
+    [
+        (hierarchical, {"_MOST_LOADINGS": 30 * 480, "_LOADINGS_OF_ANY_TABLE": 0}, 30),
+        (shared_factors, {"_MOST_COEFFICIENTS": 20, "_CHUNK_NUMBERS": 500}, 7),
+    ],
+)
+def test_a_table_past_the_limits_keeps_about_the_same_error(module, limits, factors, monkeypatch):
+    counts = trial((40, 3), 2, cases=400)
+    in_full = effect_of_the_arm(counts)
+    for name, value in limits.items():
+        monkeypatch.setattr(module, name, value)
+    assert learned(counts)[1].shape[2] == factors
+    np.testing.assert_allclose(effect_of_the_arm(counts), in_full, rtol=0.2)

@@ -6,13 +6,16 @@ The prior of a table's row θ is a mixture. Each *component* pairs a trend with 
 - A *spread* says how θ scatters around m. A smooth spread of strength s is θ ~ Dirichlet(s·m).
   A peaked spread draws one state from m, and gives it most of the pseudo-counts.
 
-The pseudo-counts are found in three steps:
+The pseudo-counts are found in four steps:
 
 1. Score each component on each row, by the likelihood of the row's counts (`_OccupiedRows`).
 2. Weigh the components for each table by what the other tables chose (`_table_priors`), and then
-   for each row by the scores of the table's other rows (`_Batch.alpha`).
+   for each row by the scores of the table's other rows (`_Batch.smoothed`).
 3. Replace each row's posterior, a mixture of Dirichlets, by the one Dirichlet(n + α) that has its
-   mean and about its variance (moment matching), and return α.
+   mean and about its variance (moment matching).
+4. Give each parent back the main effect that smoothing took from it (`main_effects.py`).
+
+Each row's Dirichlet is then its marginal posterior. `shared_uncertainty` says how they covary.
 
 Arrays have the axes (row, trend, spread, state), or some of them in that order. On the spread
 axis, the smooth spreads come before the peaked ones. `docs/estimators.md` says how the constants
@@ -32,15 +35,15 @@ import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats, Ints, normalised, ranges, softmax, spans, starts_of
 from bnlearn_params.nodes.table.layout import TableLayout
+from bnlearn_params.nodes.table.main_effects import MOST_STATES, MainEffects, Rows
 from bnlearn_params.nodes.table.row_means import Design, Prediction, Regressions, Trend
-from bnlearn_params.nodes.table.shared_trend import loadings
+from bnlearn_params.nodes.table.shared_factors import loadings
 
 TRENDS = (
     Trend(0.2, 0.05, 0.0, 4.0, weight=2.5),  # rows are near even
     Trend(1.5, 0.05, 0.0, 30.0, weight=1.0),  # rows are alike
-    Trend(0.5, 1.2, 0.0, 2.5, weight=1.0),  # parents matter
     Trend(0.5, 6.0, 0.0, 5.0, weight=0.25),  # parents decide
-    Trend(0.5, 1.2, 0.75, 20.0, weight=2.0),  # neighbouring states of a parent act alike
+    Trend(0.5, 1.2, 0.75, 20.0, weight=2.0),  # parents matter, and neighbouring states alike
 )
 STRENGTHS = np.array([0.7, 2.0, 6.0, 20.0, 64.0, 256.0])
 """The strength s of each smooth spread, from unrelated rows to nearly equal ones."""
@@ -66,9 +69,12 @@ _CHUNK_CELLS = 2**13
 """The cells that are scored at once. Each takes one number for every component."""
 _BATCH_SIZE = 2**18
 """The most cells × features in the tables that are regressed together."""
-_MOST_LOADINGS = 2**24
-"""The most cells × factors of a table's shared uncertainty."""
-_MOST_FACTORS = 1000
+_MOST_LOADINGS = 2**25
+"""The cells × factors of shared uncertainty, 256 MB, that the tables divide by their sizes."""
+_LOADINGS_OF_ANY_TABLE = 2**17
+"""A table may always have these, so that a huge one does not take a small one's factors."""
+_MOST_SHARING_STATES = 256
+"""A node with more states shares no uncertainty, since a row costs the cube of their number."""
 
 
 def _log_rising(base: Floats, steps: Floats) -> Floats:
@@ -183,6 +189,15 @@ def _widened(counts: Floats, alpha: Floats, second_moment: Floats) -> Floats:
     return lowered
 
 
+def _with_more_variance(counts: Floats, alpha: Floats, added: Floats) -> Floats:
+    """Lower α so that Σ var θ grows by about `added`, but never to the most it can be, 1 − Σμ²."""
+    posterior = counts + alpha
+    total = posterior.sum(1)
+    most = np.maximum(1 - (posterior**2).sum(1) / total**2, 1e-300)
+    impurity = most * total / (total + 1) * most / (most + added)
+    return _widened(counts, alpha, 1 - impurity)
+
+
 def _alpha_of_empty_rows(prediction: Prediction, weights: Floats) -> Floats:
     """Match the moments of the prior itself, for rows with no cases.
 
@@ -206,11 +221,16 @@ def _alpha_of_empty_rows(prediction: Prediction, weights: Floats) -> Floats:
 
 
 class _Table(NamedTuple):
-    """A node's number, the design of its regression, and its counts by (row, state)."""
+    """A node's number, the design of its trends, and its counts by (row, state)."""
 
     v: int
     design: Design
     counts: Floats
+
+    @property
+    def tilt_design(self) -> Design:
+        """The design of the main effects. There is one fit and not many, so it can be larger."""
+        return self.design._replace(most_states=MOST_STATES)
 
 
 class _Batch:
@@ -222,6 +242,7 @@ class _Batch:
     def __init__(self, tables: list[_Table]) -> None:
         self.nodes = [table.v for table in tables]
         self.designs = [table.design for table in tables]
+        self.tilt_designs = [table.tilt_design for table in tables]
         counts = [table.counts for table in tables]
         self.regressions = Regressions(self.designs, counts, TRENDS)
         self.first_rows = starts_of(map(len, counts))
@@ -232,7 +253,7 @@ class _Batch:
         self.is_occupied: Flags = self.counts.sum(1) > 0
         self.occupied_chunks = self._chunks(self.is_occupied)
 
-        # Chunks are scored here and again in `alpha`, since keeping them all would take too much
+        # Chunks are scored here and again in `smoothed`, since keeping them all would take too much
         # memory. Most batches have only one, which this cache saves from being scored twice.
         self._scored = functools.lru_cache(1)(self._score)
         self.scores = np.zeros((len(tables), len(TRENDS), len(STRENGTHS) + len(PEAK_SIZES)))
@@ -248,22 +269,30 @@ class _Batch:
     def _tables_of(self, rows: Ints) -> Ints:
         return self.first_rows.searchsorted(rows, "right") - 1
 
-    def _predict(self, rows: Ints, left_out: Floats | None = None) -> Prediction:
-        """Return each trend's prediction for some rows, which come in increasing order."""
+    def _features(self, designs: list[Design], rows: Ints) -> Ints:
+        """Return the `Design.features` of some rows, which come in increasing order."""
         cuts = rows.searchsorted(self.first_rows)
         features = [
             design.features(rows[cuts[t] : cuts[t + 1]] - self.first_rows[t])
-            for t, design in enumerate(self.designs)
+            for t, design in enumerate(designs)
             if cuts[t] < cuts[t + 1]
         ]
-        return self.regressions.predict(self._tables_of(rows), np.concatenate(features), left_out)
+        return np.concatenate(features)
+
+    def _predict(self, rows: Ints, left_out: Floats | None = None) -> Prediction:
+        features = self._features(self.designs, rows)
+        return self.regressions.predict(self._tables_of(rows), features, left_out)
+
+    def _rows(self, rows: Ints, alpha: Floats) -> Rows:
+        features = self._features(self.tilt_designs, rows)
+        return Rows(self._tables_of(rows), features, self.counts[rows], alpha[rows])
 
     def _score(self, chunk: int) -> _OccupiedRows:
         rows = self.occupied_chunks[chunk]
         left_out = np.where(self.is_fitted[rows, None], self.counts[rows], 0)
         return _OccupiedRows(self.counts[rows], self._predict(rows, left_out))
 
-    def alpha(self, priors: Floats) -> Floats:
+    def smoothed(self, priors: Floats) -> Floats:
         """Return α by (row, state), given prior weights by (table, trend, spread)."""
         alpha = np.empty_like(self.counts)
         log_posteriors = np.log(priors) + self.scores
@@ -277,6 +306,22 @@ class _Batch:
         for rows in self._chunks(~self.is_occupied):
             alpha[rows] = _alpha_of_empty_rows(self._predict(rows), weights[self._tables_of(rows)])
         return alpha
+
+    def benchmarked(self, alpha: Floats) -> tuple[Floats, Floats]:
+        """Return α tilted by the parents' main effects, and then also widened for their doubt."""
+        occupied = np.flatnonzero(self.is_occupied)
+        if not (len(occupied) and self.tilt_designs[0].predictors):
+            return alpha, alpha
+        fitted = self._rows(occupied, alpha)
+        effects = MainEffects(fitted, len(self.nodes), max(d.size for d in self.tilt_designs))
+        tilted = np.empty_like(alpha)
+        for rows in self._chunks(~self.is_occupied):
+            tilted[rows] = effects.tilted(self._rows(rows, alpha))
+        tilted[occupied] = prior = effects.tilted(fitted)
+        # An empty row's Dirichlet is its prior, which has the trends' doubt in it already.
+        widened = tilted.copy()
+        widened[occupied] = _with_more_variance(fitted.counts, prior, effects.variance(prior))
+        return tilted, widened
 
 
 def _row_priors(log_posteriors: Floats, priors: Floats) -> Floats:
@@ -309,49 +354,55 @@ def _batches(layout: TableLayout, counts: Floats, nodes: list[int]) -> Iterator[
     for v in nodes:
         is_ordered = tuple(graph.states(u).is_ordered for u in graph.parents[v])
         design = Design(graph.shape(graph.parents[v]), is_ordered)
-        table = counts[layout.part(v)].reshape(-1, graph.cards[v])
-        table = table / np.maximum(table.sum(1, keepdims=True) / _MOST_CASES, 1)
+        rows = counts[layout.part(v)].reshape(-1, graph.cards[v])
+        table = _Table(v, design, rows / np.maximum(rows.sum(1, keepdims=True) / _MOST_CASES, 1))
         # Tables are padded to the longest of their batch, so keep lengths within a factor of 32.
-        length_class = len(table).bit_length() // 5
-        key = graph.cards[v], len(design.predictors), length_class
-        alike[key].append(_Table(v, design, table))
+        length_class = len(rows).bit_length() // 5
+        predictors = len(design.predictors), len(table.tilt_design.predictors)
+        alike[graph.cards[v], predictors, length_class].append(table)
     for tables in alike.values():
-        largest = max(table.counts.size * table.design.size for table in tables)
+        largest = max(table.counts.size * table.tilt_design.size for table in tables)
         for start, stop in spans(len(tables), max(_BATCH_SIZE // largest, 1)):
             yield _Batch(tables[start:stop])
 
 
-def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
-    """Return α for every cell of `layout`. A node with one state has nothing to learn: α = 1."""
+def _learned(layout: TableLayout, counts: Floats) -> Iterator[tuple[_Batch, Floats, Floats]]:
+    """Yield the batches of all nodes of two or more states, with their tilted and final α."""
     cards = layout.graph.cards
     rows = dict(zip(layout.nodes, np.diff(layout.first_rows).tolist(), strict=True))
     # A table of one row says little about how rows differ, so such tables are pooled apart.
     one_row = [v for v in layout.nodes if cards[v] > 1 and rows[v] == 1]
     many_rows = [v for v in layout.nodes if cards[v] > 1 and rows[v] > 1]
-    alpha = np.ones(layout.size)
     for nodes in filter(None, [one_row, many_rows]):
         batches = list(_batches(layout, counts, nodes))
         priors = _table_priors(np.concatenate([batch.scores for batch in batches]))
         first_tables = starts_of(len(batch.nodes) for batch in batches)
         for batch, batch_priors in zip(batches, np.split(priors, first_tables[1:-1]), strict=True):
-            places = np.array([layout.place[v] for v in batch.nodes])
-            cells = ranges(layout.offsets[places], layout.offsets[places + 1])
-            alpha[cells] = batch.alpha(batch_priors).ravel()
+            yield batch, *batch.benchmarked(batch.smoothed(batch_priors))
+
+
+def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
+    """Return α for every cell of `layout`. A node with one state has nothing to learn: α = 1."""
+    alpha = np.ones(layout.size)
+    for batch, _, final in _learned(layout, counts):
+        places = np.array([layout.place[v] for v in batch.nodes])
+        alpha[ranges(layout.offsets[places], layout.offsets[places + 1])] = final.ravel()
     return alpha
 
 
 def shared_uncertainty(layout: TableLayout, counts: Floats) -> dict[int, Floats]:
     """Return, by node, how far α moves for one sd of each factor that the table's rows share.
 
-    The factors are independent standard normals, and the axes are (row, state, factor). Tables of
-    one row or one state are left out, and so are those that would take too much memory.
+    The factors are independent standard normals, and the axes are (row, state, factor). A table
+    has 1 + features × (states − 1) of them, or fewer that approximate those if memory is short.
+    Tables of one row, or of one or very many states, are left out.
     """
-    graph, alpha, found = layout.graph, learned_pseudo_counts(layout, counts), {}
-    for v in layout.nodes:
-        is_ordered = tuple(graph.states(u).is_ordered for u in graph.parents[v])
-        design = Design(graph.shape(graph.parents[v]), is_ordered)
-        table, prior = (x[layout.part(v)].reshape(-1, graph.cards[v]) for x in (counts, alpha))
-        factors = design.size * (graph.cards[v] - 1)
-        if min(table.shape) > 1 and factors <= min(_MOST_LOADINGS / table.size, _MOST_FACTORS):
-            found[v] = loadings(design, table, prior)
+    found = {}
+    for batch, tilted, final in _learned(layout, counts):
+        for t, v in enumerate(batch.nodes):
+            part = slice(*batch.first_rows[t : t + 2])
+            table = batch.counts[part]
+            if len(table) > 1 and table.shape[1] <= _MOST_SHARING_STATES:
+                most = max(_MOST_LOADINGS // layout.size, _LOADINGS_OF_ANY_TABLE // table.size, 1)
+                found[v] = loadings(batch.tilt_designs[t], table, tilted[part], final[part], most)
     return found

@@ -30,7 +30,7 @@ _MOST_STEPS = 30
 """Newton's method gives up after these."""
 _LONGEST_STEP = 3.0
 """A step is shortened so that it moves no logit further, as a full one could overshoot."""
-_TOLERANCE = 0.3
+_TOLERANCE = 0.5
 """The last step is the first that moves no logit further. A prior's mean needs few digits."""
 _MOST_SOLVED_EXACTLY = 24
 """With more features than this, conjugate gradients find a step faster than a direct solve."""
@@ -58,11 +58,12 @@ class Design(NamedTuple):
 
     cards: tuple[int, ...]
     is_ordered: tuple[bool, ...]
+    most_states: int = _MOST_STATES
 
     @property
     def predictors(self) -> list[int]:
         """The places of the parents that get effects."""
-        return [k for k, card in enumerate(self.cards) if 1 < card <= _MOST_STATES]
+        return [k for k, card in enumerate(self.cards) if 1 < card <= self.most_states]
 
     @property
     def size(self) -> int:
@@ -110,9 +111,12 @@ def _prior_precision(design: Design, trends: tuple[Trend, ...], size: int) -> Fl
     return np.linalg.inv(covariances)
 
 
-def _curvature_bound(means: Floats) -> Floats:
-    """Return a diagonal that stands in for diag(m) − m mᵀ, the curvature of one case."""
-    return means * np.minimum(2 * (1 - means), 1)
+def curvature_bound(means: Floats, states: int) -> Floats:
+    """Return a diagonal that stands in for diag(m) − m mᵀ, the curvature of one case.
+
+    For two states, 2 m (1 − m) is exact. For more, it would be up to twice too large in even rows.
+    """
+    return means * np.minimum(2 * (1 - means), 2 if states == 2 else 1)
 
 
 def _effective_cases(totals: Floats, trends: Sequence[Trend]) -> Floats:
@@ -189,8 +193,9 @@ def _laplace(
     coefficients = np.zeros((*observed.shape[:3], indicators.shape[2]))
     logits = np.zeros_like(observed)
     # At the start all states have the same mean, so one Hessian serves them all.
-    means = np.full((1, 1, 1, 1), 1 / counts.shape[2])
-    hessian = _Hessian(indicators, cases * _curvature_bound(means), precision)
+    states = counts.shape[2]
+    means = np.full((1, 1, 1, 1), 1 / states)
+    hessian = _Hessian(indicators, cases * curvature_bound(means, states), precision)
     for _ in range(_MOST_STEPS):
         step = hessian.newton_step((observed - cases * means) @ x - coefficients @ precision)
         change = step @ x_transposed
@@ -200,7 +205,7 @@ def _laplace(
         logits += length * change
         means = np.exp(logits - logits.max(2, keepdims=True))
         means /= means.sum(2, keepdims=True)
-        hessian = _Hessian(indicators, cases * _curvature_bound(means), precision)
+        hessian = _Hessian(indicators, cases * curvature_bound(means, states), precision)
         if longest.max() <= _TOLERANCE:
             break
     return coefficients, np.linalg.inv(hessian.matrices())
@@ -257,13 +262,13 @@ class Regressions:
         github.com/tomshlomo/blog derive this.
         """
         logits, variance = self._logits(tables, features)
-        means = softmax(logits)
+        means, states = softmax(logits), logits.shape[2]
         if left_out is not None:
             cases = _effective_cases(left_out.sum(1), self.trends)[..., None]
-            variance = variance / np.maximum(1 - cases * _curvature_bound(means) * variance, 1e-9)
+            curvature = cases * curvature_bound(means, states)
+            variance = variance / np.maximum(1 - curvature * variance, 1e-9)
             means = softmax(logits - variance * cases * (normalised(left_out)[:, None] - means))
         # Logits are centred over the r states, which takes a share 1 / r off their variance v.
-        states = means.shape[-1]
         variance = variance * states / (states - 1)
         # A Beta of mean m whose logit has the variance v has a strength near 1 / (v m (1 − m)),
         # and its own variance is m (1 − m) / (strength + 1).
