@@ -46,7 +46,7 @@ from bnlearn_params.model.counts import SufficientStatistics
 from bnlearn_params.model.draws import Chains, PosteriorDraws
 from bnlearn_params.model.estimators import FitConfig, Zeros, stored_for_tables
 from bnlearn_params.model.fitted import Fit, FittedNetwork
-from bnlearn_params.model.information import Deferred, Information
+from bnlearn_params.model.information import Deferred, Design, Information
 from bnlearn_params.model.network import network_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.model.report import FitHistory, without_folders
@@ -148,8 +148,8 @@ def _write_information(fit: Fit) -> dict[str, Json] | None:
     entry = {"places": information.places.tolist(), "cholesky": _packed(triangle, "<f4")}
     return entry | without_defaults(
         centre=None if is_at_fit else _packed(information.centre, "<f8"),
-        freedom=information.freedom if information.is_of_survey else None,
-        unclustered=information.unclustered,
+        freedom=information.design.freedom if fit.history.design else None,
+        unclustered=information.design.unclustered,
     )
 
 
@@ -270,7 +270,7 @@ def _read_information(joint: Joint, entry: Json) -> Information:
         assembly.read([assembly.entry(centre, v) for v in range(len(joint.graph.nodes))])
     freedom = whole_number("freedom", entry["freedom"], 1) if "freedom" in entry else math.inf
     unclustered = positions(entry.get("unclustered", ()), len(joint.graph.nodes))
-    return Information(centre, places, cholesky, freedom, unclustered)
+    return Information(centre, places, cholesky, Design(freedom, unclustered))
 
 
 def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:

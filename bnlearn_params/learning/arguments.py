@@ -11,8 +11,10 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import StructureLike, graph_of
 from bnlearn_params.learning.estimating import FitRequest
 from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.estimators import FitConfig, Priors
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.network import Network
+from bnlearn_params.model.posterior import posterior_of
 from bnlearn_params.nodes.estimator import Prior
 from bnlearn_params.nodes.table.constraints import Constraint, read_constraints
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
@@ -63,12 +65,12 @@ def read_request(
     kept = tuple(sorted(set(graph.with_first_steps(_read_nodes(graph, fixed)))))
     if unobserved and missing != "em":
         raise BayesNetError(f'Hidden nodes need missing="em", not {missing!r}.')
-    if kept and not isinstance(structure, Network):
+    if kept and not isinstance(structure, Network | PosteriorDraws):
         raise BayesNetError("fixed needs tables to keep: pass a Network as the structure.")
     marks = _read_interventions(graph, interventions, unobserved)
     checked = read_constraints(graph, constraints, kept)
     config = FitConfig(method, prior, missing, unobserved, kept, checked, marks)
-    return FitRequest(graph, config, joint_of(structure).theta if kept else None)
+    return FitRequest(graph, config, posterior_of(structure).mean.theta if kept else None)
 
 
 def _read_nodes(graph: Graph, nodes: object) -> tuple[int, ...]:

@@ -154,7 +154,7 @@ def _runs(
     hidden states. Without one, the later runs would equal the first, so all their nodes get noise.
     """
     estimators, random = problem.estimators, generator(options.seed)
-    is_blind = any(estimator.is_blind for estimator in estimators.each)
+    is_blind = estimators.is_blind
     default = _DEFAULT_RESTARTS if is_blind and start is None else 1
     count = default if options.restarts is None else max(options.restarts, 1)
     failures = []

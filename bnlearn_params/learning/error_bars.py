@@ -9,13 +9,13 @@
 from dataclasses import dataclass, replace
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.data.blocks import Blocks
 from bnlearn_params.data.survey import Sample
 from bnlearn_params.engines.e_step import Shard
 from bnlearn_params.learning.em import Problem, climbed
 from bnlearn_params.learning.information import (
-    observed_information,
+    ObservedInformation,
     places_with_gaps,
     positive_definite,
 )
@@ -74,9 +74,9 @@ def with_information(fit: Fit, rows: FittedRows) -> Fit:
         return fit
     # A cluster may be gone by the time that an interval is asked for.
     if (shards := rows.shards.gathered(settings.em_bytes)) is None:
-        return replace(fit, information=Deferred(_information(fit, rows)))
+        return replace(fit, information=Deferred(_information(fit, rows, may_wait=False)))
     rows = replace(rows, shards=shards)
-    return replace(fit, information=Deferred(lambda: _information(fit, rows)))
+    return replace(fit, information=Deferred(lambda: _information(fit, rows, may_wait=True)))
 
 
 def _lacks_old_information(rows: FittedRows) -> bool:
@@ -97,15 +97,34 @@ def _posterior_mean(fit: Fit, rows: FittedRows) -> Floats:
     return rows.reweighed(fit.reference, theta, of_reference=True)
 
 
-def _information(fit: Fit, rows: FittedRows) -> Information | None:
+def _information(fit: Fit, rows: FittedRows, *, may_wait: bool) -> Information | None:
+    """If it `may_wait`, the result may keep the rows, and find its matrix later still."""
     axes = NetworkAxes(fit.reference, fit.sufficient.statistics, _posterior_mean(fit, rows))
     places = places_of_survey(fit, axes) if rows.sample else places_with_gaps(fit, axes)
     if places is None:
         return None
-    problem = rows.problem(fit.reference, holds_old_gaps=False)
-    precision = observed_information(problem, axes, places)
-    if rows.remainder:
-        precision += rows.remainder.curvature_on(axes, places)
-    cholesky = factored(positive_definite(precision, axes, places))
-    information = Information(axes.centre, places, cholesky)
+    source = _Source(
+        rows.problem(fit.reference, holds_old_gaps=False), axes, places, rows.remainder
+    )
+    # Products can stand in for the matrix only where that is sure to be positive definite.
+    is_at_peak = fit.history.converged and not (fit.reference.is_blind or fit.config.constraints)
+    if may_wait and is_at_peak and not (rows.remainder or rows.sample):
+        return Information(axes.centre, places, source)
+    information = Information(axes.centre, places, source.cholesky())
     return with_design(fit, information, rows.sample) if rows.sample else information
+
+
+class _Source(ObservedInformation):
+    """The rows from which the information is found, with any remainder of an update's old ones."""
+
+    def __init__(
+        self, problem: Problem, axes: NetworkAxes, places: Ints, remainder: Remainder | None
+    ) -> None:
+        super().__init__(problem, axes, places)
+        self.remainder = remainder
+
+    def cholesky(self) -> Floats:
+        precision = self.matrix()
+        if self.remainder:
+            precision += self.remainder.curvature_on(self.axes, self.places)
+        return factored(positive_definite(precision, self.axes, self.places))

@@ -14,7 +14,7 @@ few of the cases, and a solver that can tell which runs only those.
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import groupby
 
 import numpy as np
@@ -140,13 +140,33 @@ def _restricted(shard: Shard, v: int, row: int) -> dict[int, Part]:
     return {k: Part(own[0], weights[own[1]]) for k, own, weights in found if own}
 
 
-def observed_information(problem: Problem, axes: NetworkAxes, places: Ints) -> Floats:
-    """Return Λ on some axes, for a problem's rows, settled statistics and prior together."""
-    if not len(places):
-        return np.empty((0, 0))
-    complete = axes.information(problem.evaluate(axes.centre).expected, places)
-    missing = MissingInformation(axes, places)
-    return complete - problem.shards.total(missing) - missing(problem.kept)
+class ObservedInformation:
+    """Λ on some axes, for a problem's rows, settled statistics and prior together."""
+
+    def __init__(self, problem: Problem, axes: NetworkAxes, places: Ints) -> None:
+        self.problem, self.axes, self.places = problem, axes, places
+
+    @cached_property
+    def _at_centre(self) -> tuple[Floats, Floats]:
+        """The expected score on the places, and I."""
+        expected = self.problem.evaluate(self.axes.centre).expected
+        return self.axes.score(expected)[self.places], self.axes.information(expected, self.places)
+
+    def matrix(self) -> Floats:
+        if not len(self.places):
+            return np.empty((0, 0))
+        missing = MissingInformation(self.axes, self.places)
+        return self._at_centre[1] - self.problem.shards.total(missing) - missing(self.problem.kept)
+
+    def times(self, vector: Floats) -> Floats:
+        """Return Λ v from one E-step, after a step along v that is small on every axis."""
+        if not vector.any():
+            return vector
+        axes, (score, complete), x = self.axes, self._at_centre, np.zeros(self.axes.size)
+        length = 1 / np.abs(vector / axes.steps[self.places]).max()
+        x[self.places] = length * vector
+        moved = axes.score(self.problem.evaluate(axes.theta_at(x)).expected)[self.places]
+        return np.asarray(complete @ vector - (moved - score) / length)
 
 
 def positive_definite(precision: Floats, axes: NetworkAxes, places: Ints) -> Floats:

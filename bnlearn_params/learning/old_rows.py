@@ -20,7 +20,7 @@ from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.data.blocks import LocalBlocks
 from bnlearn_params.engines.e_step import Shard
 from bnlearn_params.learning.em import Problem
-from bnlearn_params.learning.information import observed_information, stepped_thetas
+from bnlearn_params.learning.information import ObservedInformation, stepped_thetas
 from bnlearn_params.learning.kept_cases import shard_of
 from bnlearn_params.model.assembly import Statistics
 from bnlearn_params.model.axes import NetworkAxes
@@ -44,7 +44,8 @@ class Remainder:
     def curvature(self) -> Floats:
         """K, on the axes that the old information covers. It is 0 on the others."""
         whole = self.information.cholesky @ self.information.cholesky.T
-        return self.decay * (whole - observed_information(self._complete, self.axes, self.places))
+        of_complete = ObservedInformation(self._complete, self.axes, self.places).matrix()
+        return self.decay * (whole - of_complete)
 
     def curvature_on(self, axes: NetworkAxes, places: Ints) -> Floats:
         """Return K on some of the new fit's axes, as Jᵀ K J with J = ∂(old x) / ∂(new x)."""

@@ -16,7 +16,7 @@ it is what R's survey package gives. All of it is in the standard axes of `nodes
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from bnlearn_params.learning.information import is_essential, is_measurable, ste
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.fitted import Fit
-from bnlearn_params.model.information import MOST_AXES, Information, factored
+from bnlearn_params.model.information import MOST_AXES, Design, Information, factored
 from bnlearn_params.model.uncertainty import Uncertainty
 
 _MOST_TOTALS = 2**23
@@ -143,10 +143,8 @@ def with_design(fit: Fit, information: Information, sample: Sample) -> Informati
 
     is_doubtful = is_measurable(axes) & sample.is_clustered  # the axes that were left out, and…
     is_doubtful[places] = lacks_clusters
-    nodes = _nodes_mostly(is_doubtful, axes)
-    return replace(
-        information, cholesky=factored(precision), freedom=sample.freedom, unclustered=nodes
-    )
+    design = Design(sample.freedom, _nodes_mostly(is_doubtful, axes))
+    return Information(information.centre, places, factored(precision), design)
 
 
 def _nodes_mostly(is_marked: Flags, axes: NetworkAxes) -> tuple[int, ...]:

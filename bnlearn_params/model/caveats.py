@@ -62,7 +62,7 @@ def _of_the_nodes(fit: "Fit", asked: set[int]) -> Iterator[str]:
             "sample_posterior, give an informative prior, or fix a table."
         )
     ancestors = _ancestors(graph, asked) if information or fit.config.method == "mle" else set()
-    if information and (unclustered := ancestors.intersection(information.unclustered)):
+    if information and (unclustered := ancestors.intersection(information.design.unclustered)):
         yield (
             f"These intervals cannot allow for the survey's clusters in {names(unclustered)}, and "
             "may be too narrow. Each row of a table needs cases from several clusters, and all "

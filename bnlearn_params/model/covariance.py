@@ -40,14 +40,14 @@ class Loadings(NamedTuple):
 
 
 class Covariance:
-    """The covariance of x. `known_shares` is the information in the complete families, by axis.
+    """The covariance of x. Its dense part is found only when something needs all of it.
 
     Attributes
     ----------
-    places, matrix
-        The axes on which C is dense, and C there.
-    variances
-        The diagonal of C, on all axes.
+    places, is_dense
+        The axes on which C is dense, as a list and as marks.
+    sparse_variances
+        The diagonal of C on the other axes, and 1 on those.
     loadings
         L by node, for the tables that have a learned prior.
     has_blind_family
@@ -57,33 +57,43 @@ class Covariance:
     def __init__(
         self, axes: NetworkAxes, information: Information | None, known_shares: Floats
     ) -> None:
-        self.axes = axes
+        self.axes, self.information = axes, information
+        self.places: Ints = information.places if information else np.empty(0, np.int64)
+        self.is_dense = np.zeros(axes.size, np.bool_)
+        self.is_dense[self.places] = True
+        self.sparse_variances = np.where(self.is_dense, 1, 1 / known_shares)
         self.loadings: Mapping[int, Loadings] = {}
-        self.has_blind_family = any(estimator.is_blind for estimator in axes.estimators.each)
-        self.variances = 1 / known_shares
-        self.places: Ints = np.empty(0, np.int64)
-        self._root = self.matrix = np.empty((0, 0))
-        if information and len(information.places):
-            from scipy.linalg import solve_triangular
-
-            self.places, identity = information.places, np.eye(len(information.places))
-            self._root = solve_triangular(information.cholesky, identity, lower=True).T
-            self.matrix = self._root @ self._root.T
-            self.variances[self.places] = self.matrix.diagonal()
+        self.has_blind_family = axes.estimators.is_blind
 
     def with_loadings(self, loadings: Mapping[int, Loadings]) -> "Covariance":
         result = copy.copy(self)
         result.loadings = loadings
-        vars(result).pop("_own_shares", None)
         return result
 
     @cached_property
-    def is_dense(self) -> Flags:
-        return np.isin(np.arange(self.axes.size), self.places)
+    def _root(self) -> Floats:
+        if not self.information or not len(self.places):
+            return np.empty((0, 0))
+        from scipy.linalg import solve_triangular
+
+        identity = np.eye(len(self.places))
+        return np.asarray(solve_triangular(self.information.cholesky, identity, lower=True).T)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """C on the dense axes."""
+        return self._root @ self._root.T
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of C, on all axes."""
+        variances = self.sparse_variances.copy()
+        variances[self.places] = self.matrix.diagonal()
+        return variances
 
     def is_identity(self, part: slice) -> bool:
         """Whether these axes are as their statistics alone would have them, but for the prior."""
-        return not self.is_dense[part].any() and bool((self.variances[part] == 1).all())
+        return not self.is_dense[part].any() and bool((self.sparse_variances[part] == 1).all())
 
     def blocks(self, members: Ints) -> Floats:
         """Return C on each of some groups of axes, by (group, member, member)."""
@@ -95,9 +105,10 @@ class Covariance:
         return result
 
     def times(self, vectors: Floats) -> Floats:
-        """Return C v. The vectors may be stacked."""
-        products = self.variances * vectors
-        products[..., self.places] = vectors[..., self.places] @ self.matrix
+        """Return C v for each of some vectors."""
+        products, dense = self.sparse_variances * vectors, vectors[:, self.places]
+        solved = self.information.solved_from_rows(dense) if self.information else None
+        products[:, self.places] = dense @ self.matrix if solved is None else solved
         return products
 
     def between(self, gradients: Floats) -> Floats:
@@ -129,9 +140,8 @@ class Covariance:
 
     # Draws of x
 
-    @cached_property
     def _own_shares(self) -> Floats:
-        """For each axis, the share of its row's variance that is not due to the shared trend."""
+        """Return for each axis the share of its row's variance that the shared trend leaves."""
         shares = np.ones(self.axes.size)
         for part, loadings in self.loadings.values():
             shape = loadings.shape[:2]
@@ -142,7 +152,7 @@ class Covariance:
 
     def with_shared_trends(self) -> Floats:
         """Return the whole covariance on the dense axes, as `normals` draws from it."""
-        scales = np.sqrt(self._own_shares[self.places])
+        scales = np.sqrt(self._own_shares()[self.places])
         whole: Floats = self.matrix * np.outer(scales, scales)
         for part, loadings in self.loadings.values():
             own = slice(*self.places.searchsorted([part.start, part.stop]))
@@ -170,7 +180,7 @@ class Covariance:
             shifts[:, part] = factors @ loadings.reshape(-1, loadings.shape[2]).T
         moved = shifts * variances
         moved[:, self.places] = shifts[:, self.places] @ root @ root.T
-        return x * np.sqrt(self._own_shares) + moved, variances
+        return x * np.sqrt(self._own_shares()) + moved, variances
 
     # Ridges: directions in which the likelihood is flat, since the data does not identify them
 

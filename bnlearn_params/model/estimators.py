@@ -101,6 +101,10 @@ class Estimators:
         self.stored = tuple(estimator.stored for estimator in self.each)
         self.always_climb = all(estimator.always_climbs for estimator in self.each)
 
+    @property
+    def is_blind(self) -> bool:
+        return any(estimator.is_blind for estimator in self.each)
+
     def _estimator(self, k: int, priors: Mapping[int, Prior]) -> Estimator[Any]:
         assembly, config, part = self.assembly, self.config, self.assembly.parts[k]
         fixed = {v for v in config.fixed if assembly.owner[v] == k}

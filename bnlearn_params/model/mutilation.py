@@ -87,10 +87,7 @@ def _moved_information(fit: Fit, joint: Joint, set_nodes: Collection[int]) -> In
     places = np.isin(sources, information.places).nonzero()[0]
     at = information.places.searchsorted(sources[places])
     covariance = fit.uncertainty.within_rows.matrix[np.ix_(at, at)]
-    return replace(
-        information,
-        centre=np.where(sources < 0, joint.theta, information.centre[sources]),
-        places=places,
-        cholesky=factored(np.linalg.inv(covariance)),
-        unclustered=tuple(v for v in information.unclustered if v not in set_nodes),
-    )
+    centre = np.where(sources < 0, joint.theta, information.centre[sources])
+    unclustered = tuple(v for v in information.design.unclustered if v not in set_nodes)
+    design = information.design._replace(unclustered=unclustered)
+    return Information(centre, places, factored(np.linalg.inv(covariance)), design)

@@ -47,7 +47,7 @@ class Uncertainty:
     def __init__(self, fit: "Fit", information: Information | None) -> None:
         self.fit, self.information, self.assembly = fit, information, fit.joint.assembly
         self.estimators, self.statistics = fit.reference, fit.sufficient.statistics
-        self.freedom = information.freedom if information else math.inf
+        self.freedom = information.design.freedom if information else math.inf
         self.centre = fit.joint
         if information:
             self.centre = Joint(fit.joint.graph, information.centre)
@@ -114,7 +114,9 @@ class Uncertainty:
                 continue
             scores = self._table_axes.scores_of_counts(part, by_factor)
             # C allows for the 1 in a Dirichlet's variance, which does not hold its mean back.
-            totals = self._effective_totals[part].reshape(*scores.shape[:2], 1)
+            known = self.within_rows.sparse_variances[part]
+            totals = effective_totals(self._table_axes.totals[part], known)
+            totals = totals.reshape(*scores.shape[:2], 1)
             loadings[v] = Loadings(part, scores * (totals + 1) / totals)
         return loadings
 
