@@ -39,6 +39,9 @@ def fit(
     output: options.ModelOutput = None,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
     prior: _Prior = None,
+    survey: Annotated[bool, Option("--survey", help="--weights are sampling weights.")] = False,
+    cluster: Annotated[str | None, Option(help="A survey's column of clusters.")] = None,
+    strata: Annotated[str | None, Option(help="A survey's column of strata.")] = None,
     max_iter: options.MaxIter = _EM.max_iter,
     tol: options.Tol = _EM.tol,
     restarts: Annotated[int | None, Option(help="Runs of EM; by default 5 if hidden.")] = None,
@@ -47,7 +50,11 @@ def fit(
     report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Learn a network's parameters from data."""
+    """Learn a network's parameters from data.
+
+    With --survey, --cluster or --strata the rows are a survey: the scale of its weights means
+    nothing, and intervals follow its design.
+    """
     # Fail before a long fit, not after it.
     if output:
         check_writable(output)
@@ -55,6 +62,8 @@ def fit(
         require("matplotlib", "plot")
     graph, spec, keywords = choices.read(structure)
     keywords |= {"method": method, "prior": spec.priors_for(graph, prior)}
+    if survey or cluster is not None or strata is not None:
+        keywords["weights"] = bp.Survey(choices.weights, cluster=cluster, strata=strata)
     em = bp.EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
     model = bp.fit(graph, files.open(*data), em=em, threads=threads, **keywords)
     _save_and_print(model, output, as_json)

@@ -25,7 +25,7 @@ Evidence = Annotated[
     list[str] | None,
     Option("--evidence", "-e", help="node=state, node=a|b (one of), or node=a:0.8|b:0.2."),
 ]
-Weights = Annotated[str | None, Option(help="The column of row weights.")]
+Weights = Annotated[str | None, Option(help="The column of row weights, which count cases.")]
 MaxIter = Annotated[int, Option(help="Most passes of EM over the data.")]
 Tol = Annotated[float, Option(help="EM stops at this relative gain.")]
 Seed = Annotated[int | None, Option(help="The seed of the random numbers.")]

@@ -265,7 +265,7 @@ def impute(
 
     >>> cases = bp.sample(bp.example("asia"), 400, seed=0)[["smoke", "bronc"]]
     >>> cases.loc[:199, "bronc"] = None
-    >>> filled = bp.impute(bp.fit("[smoke][bronc|smoke]", cases[200:]), cases, draws=50)
+    >>> filled = bp.impute(bp.fit("[smoke][bronc|smoke]", cases), cases, draws=50)
     >>> shares = (filled["bronc"] == "yes").groupby(level="draw").mean()
     >>> variance = (shares * (1 - shares) / 400).mean() + (1 + 1 / 50) * shares.var()
     >>> print(f"{shares.mean():.1f} ± {1.96 * variance**0.5:.1f}")

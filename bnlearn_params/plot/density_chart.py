@@ -14,7 +14,7 @@ from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import Model, learned_posterior_of, posterior_of
 from bnlearn_params.nodes.table.dirichlet import Dirichlet, beta_interval
 from bnlearn_params.plot import style
-from bnlearn_params.plot.node_posterior import interval_label
+from bnlearn_params.plot.node_posterior import interval_label, node_posterior
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, Axes
 
 _DRAWS = 4000
@@ -132,13 +132,14 @@ def _cell_density(
     row = tuple(graph.code(u, states[u]) for u in graph.parents[v])
     code = graph.code(v, state)
     name = "Posterior" if posterior.interval_name == "credible" else "Confidence density"
-    fit, tail = posterior.fit, tail_probability(level)
-    marginals = None if fit is None else fit.posterior(v)
+    fit = posterior.fit
+    marginals = None if fit is None else node_posterior(posterior, v)
     posterior.warn_if_poor([v])
     if fit is not None and isinstance(marginals, Dirichlet):
         curve = _beta_density(marginals, (*row, code), level, name)
         return curve._replace(prior=_prior_density(fit, v, (*row, code), curve.grid))
     thetas = posterior.draws(generator(0), posterior.affordable_draws(_DRAWS))
+    tail = posterior.tail(level)
     values = np.array([assembly.table(theta, v)[row][code] for theta in thetas])
     heights, edges = np.histogram(values, _BINS, density=True)
     grid = np.linspace(edges[0], edges[-1], _BINS * _POINTS_PER_BIN, endpoint=False)
@@ -156,7 +157,7 @@ def _beta_density(table: Dirichlet, cell: tuple[int, ...], level: float, name: s
 
     p, variance = table.mean[cell], table.variance[cell]
     if not 0 < variance < p * (1 - p):
-        raise BayesNetError("This cell is certain, or has no cases, so it has no density.")
+        raise BayesNetError("This cell is certain, so it has no density.")
     n = p * (1 - p) / variance - 1
     a, b = n * p, n * (1 - p)
     # Show nearly all the mass, and as much again on each side. At 0 and 1 it may be infinite.

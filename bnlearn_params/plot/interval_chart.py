@@ -12,7 +12,7 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
 from bnlearn_params.model.report import supports
 from bnlearn_params.plot import style
-from bnlearn_params.plot.node_posterior import interval_label, node_posterior
+from bnlearn_params.plot.node_posterior import interval_label, node_summary
 from bnlearn_params.plot.style import AS_TYPED, BLUE, COLOURS, GREY, Artist, Axes
 
 _MARKERS = "osD^vPX<"
@@ -95,7 +95,7 @@ def _estimates(posterior: ParameterPosterior, v: int, level: float) -> Floats:
             f"A plot of {name} would have {part.stop - part.start:,} parameters, past the limit of "
             f"{_MOST_PARAMETERS:,}. Read them from posterior({name}).to_frame() instead."
         )
-    frame = node_posterior(posterior, v).to_frame(level)
+    frame = node_summary(posterior, v, level)
     posterior.warn_if_poor([v])
     return np.array([frame.iloc[:, 0], frame["lower"], frame["upper"]])  # the mean is first
 

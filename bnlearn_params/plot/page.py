@@ -31,7 +31,7 @@ from bnlearn_params.model.network import network_of, summary_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
 from bnlearn_params.plot.account import account_of
 from bnlearn_params.plot.diagram import network
-from bnlearn_params.plot.node_posterior import interval_label, node_posterior
+from bnlearn_params.plot.node_posterior import interval_label, node_summary
 from bnlearn_params.plot.predictions import calibration
 from bnlearn_params.plot.style import Axes, Options, save_and_close
 from bnlearn_params.plot.trace_chart import trace
@@ -259,7 +259,7 @@ def _parameters(posterior: ParameterPosterior, v: int) -> str:
     """Return a table of node v's parameters, with their intervals if they have any."""
     graph, mean = posterior.graph, posterior.mean
     has_intervals = posterior.has_uncertainty and v not in posterior.fixed
-    summary = node_posterior(posterior, v).to_frame() if has_intervals else None
+    summary = node_summary(posterior, v) if has_intervals else None
     if not mean.assembly.is_table(v):
         frame = network_of(mean).cpd(graph.nodes[v]).to_frame() if summary is None else summary
         return markup.frame_table("", frame, _MOST_TABLE_ROWS)

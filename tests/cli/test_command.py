@@ -1,3 +1,4 @@
+import html
 import io
 import json
 
@@ -94,7 +95,11 @@ def test_draws_are_saved_and_every_command_takes_them(run, asia):
 def test_each_sort_of_interval_is_named(run):
     pd.DataFrame({"a": [0, 1] * 10, "x": np.arange(20.0)}).to_csv("x.csv", index=False)
     run("fit [a][x|a] x.csv --gaussian x -o bayes.json")
+    run("fit [a][x|a] x.csv --gaussian x --method mle -o mle.json")
     for line, sort in [
+        ("query mle.json a x=3", "confidence"),
+        ("query mle.json x", "prediction"),
+        ("effect mle.json x a", "confidence"),
         ("query bayes.json a x=3", "credible"),
         ("query bayes.json x a=1", "prediction"),
         ("effect bayes.json x a", "credible"),
@@ -102,6 +107,26 @@ def test_each_sort_of_interval_is_named(run):
         assert f"with 90% {sort} intervals" in run(line, "--level", "0.9")
         assert f'"interval": "{sort}"' in run(line, "--json")
     assert "interval" not in run("query asia lung --json") + run("effect asia dysp smoke")
+
+
+@pytest.mark.parametrize(
+    ("flags", "survey"),
+    [
+        ("--weights w --survey", bp.Survey("w")),
+        ("--cluster site", bp.Survey(cluster="site")),
+        ("--weights w --strata zone", bp.Survey("w", strata="zone")),
+    ],
+)
+def test_a_surveys_design_reaches_the_intervals_and_the_page(run, cases, tmp_path, flags, survey):
+    rows = cases.assign(w=cases.index % 7 + 0.5, site=cases.index // 10, zone=cases.index // 100)
+    rows.to_csv("s.csv", index=False)
+    model = bp.fit("[smoke]", "s.csv", weights=survey)
+    [line] = [line for line in repr(model.report).splitlines() if line.startswith("Weights: ")]
+    assert line in run(f"fit [smoke] s.csv {flags} -o s.json --report s.html")
+    first_screen = html.unescape((tmp_path / "s.html").read_text().partition("<h2")[0])
+    assert "<td>Weights</td><td>" + line.removeprefix("Weights: ") in first_screen
+    stds = [state["std"] for state in json.loads(run("query s.json smoke --json"))["states"]]
+    assert stds == pytest.approx(bp.credible_interval(model, "smoke")["std"].tolist())
 
 
 def test_several_imputations_are_the_librarys(run):

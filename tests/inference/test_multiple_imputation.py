@@ -33,6 +33,13 @@ def test_completions_vary_as_the_beta_binomial_does(learn):
     assert got.var() == pytest.approx(8 * 4 / 12**2 * (12 + 500) / 13 / 500, rel=0.25)
 
 
+@pytest.mark.parametrize("method", ["bayes", "mle"])
+def test_rows_that_are_blank_do_not_make_the_parameters_look_certain(method):
+    rows = pd.concat([pd.DataFrame({"a": 0, "coin": [0, 1] * 20}), BLANK.assign(a=0)])
+    model = bp.fit(bp.Structure("[coin][a|coin]", states={"a": [0, 1]}), rows, method=method)
+    assert shares(bp.impute(model, rows, draws=200)).std() == pytest.approx(0.075, rel=0.2)
+
+
 def test_stored_draws_are_taken_from_every_chain_and_never_twice():
     draws = bp.sample_posterior(COIN, {"coin": [0, 1]}, prior=FLAT, draws=8, chains=4, seed=0)
     got = shares(bp.impute(draws, pd.concat([BLANK] * 20), draws=4))
@@ -73,7 +80,7 @@ def test_a_file_is_stacked_by_draw_and_each_keeps_its_parameters(tmp_path, monke
 
 def test_a_binned_column_keeps_its_numbers_and_gets_labels():
     rows = pd.DataFrame({"age": [20.5, 70.0, 30.0, np.nan]})
-    model = bp.fit(bp.Structure("[age]", states={"age": bp.Bins([40])}), rows[:3])
+    model = bp.fit(bp.Structure("[age]", states={"age": bp.Bins([40])}), rows)
     filled = bp.impute(model, rows, draws=30)["age"].unstack()
     assert (filled[[0, 1, 2]] == [20.5, 70.0, 30.0]).all(axis=None)
     assert set(filled[3]) == set(model.states("age"))

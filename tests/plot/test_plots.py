@@ -162,3 +162,33 @@ def test_a_discriminative_page_names_its_data_and_warnings(asia, cases, tmp_path
     page = (tmp_path / "a.html").read_text()
     assert "clinic.csv" in page
     assert "before it had converged" in page
+
+
+def test_with_gaps_a_density_is_that_of_the_observed_cases():
+    rows = pd.DataFrame({"coin": [0] * 30 + [1] * 10 + [None] * 400, "a": 0})
+    model = bp.fit("[coin][a|coin]", rows, prior=bp.priors.Symmetric(1))
+    x, height = bp.plot.density(model, "coin", 1).lines[0].get_data()
+    variance = np.trapezoid((x - 11 / 42) ** 2 * height, x)
+    assert variance == pytest.approx(11 * 31 / 42**2 / 43, rel=0.1)
+
+
+def test_an_mle_fit_shows_its_estimates_with_confidence_intervals(tmp_path):
+    model = bp.fit("[coin]", {"coin": [0, 0, 0, 1]}, method="mle")
+    ax = bp.plot.intervals(model, "coin")
+    assert ax.get_xlabel() == "Estimate and 95% confidence interval"
+    assert ax.lines[0].get_xdata() == [0.75]
+    legend = bp.plot.density(model, "coin", 0).get_legend().get_texts()
+    assert [text.get_text() for text in legend][1:] == ["95% confidence interval"]
+    bp.write_report(model, tmp_path / "a.html")
+    assert "95% confidence interval" in (tmp_path / "a.html").read_text()
+
+
+def test_the_page_of_draws_has_their_quantiles_and_their_mixing(tmp_path):
+    draws = bp.sample_posterior("[coin]", {"coin": [0, 0, 0, 1]}, seed=0)
+    bp.write_report(draws, tmp_path / "a.html")
+    page, ends = (
+        (tmp_path / "a.html").read_text(),
+        np.quantile(draws["coin"][..., 0], [0.025, 0.975]),
+    )
+    assert "{:.3f}–{:.3f}".format(*ends) in page
+    assert "R-hat" in page.partition("<h2")[0]

@@ -36,7 +36,7 @@ class TrainingCases:
     by_row
         N for each configuration of the discrete parents, if each has parameters of its own.
     complete_share
-        The share of those cases that had no gap in the family.
+        The share of those cases that had no gap in the family, or 1 if N allows for gaps already.
     """
 
     def __init__(self, model: Model, check: NodeCheck) -> None:
@@ -53,7 +53,8 @@ class TrainingCases:
             self.by_row = experience_of(as_network(model), v)
         else:
             self.by_row = assembly.model_of(v).support(fit.statistics_of(v), v)
-        if self.by_row is not None and pooled_cases:
+        is_effective = assembly.is_table(v) and fit.information() is not None
+        if self.by_row is not None and pooled_cases and not is_effective:
             self.complete_share = fit.complete_cases_of(v) / pooled_cases
 
     def p_value(self, misfit: Misfit) -> float:
