@@ -14,7 +14,7 @@ From the top down, each importing only from those below it:
 
     counting/         counts and likelihoods of complete rows, which need no inference
     elimination/      pruning, and orders of elimination
-    sampling/         random variates, and ancestral sampling
+    sampling/         random variates, ancestral sampling, and counts of many completions at once
 
     solver.py         what every engine offers
     factor_graph.py   what every engine is given

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Flags, Floats, Ints, starts_of
+from bnlearn_params.arrays import Codes, Flags, Floats, Ints, starts_of
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import FactorGraph, Values
 from bnlearn_params.engines.mixtures import Mixtures
@@ -139,6 +139,17 @@ class Answers(NamedTuple):
     errors: Floats | None = None
 
 
+class DiscreteRows(NamedTuple):
+    """Rows whose whole evidence is `codes`, with the axes (variable, row), and their `factors`.
+
+    If they are `settled`, a factor is not counted in the rows where it has no gap.
+    """
+
+    codes: Codes
+    factors: Ints
+    settled: bool
+
+
 class Solver(ABC):
     """A batch of cases, planned once for one task, to be run with any values."""
 
@@ -173,6 +184,10 @@ class Solver(ABC):
         cannot tell returns itself, for the other cases only cost time.
         """
         return self, slice(None)
+
+    def discrete_rows(self) -> DiscreteRows | None:
+        """Return the rows that `drawn` completes, unless they have more than codes to them."""
+        return None
 
     def observed_counts(self, weights: Floats) -> Floats:
         """Return the counts that `expectation` and `drawn` leave out if the task is `settled`."""

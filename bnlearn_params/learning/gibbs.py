@@ -6,26 +6,29 @@ steps, and both are exact:
     I-step    draw every row's gaps from P(gaps | its observed cells, θ)
     P-step    draw θ from P(θ | the completed rows)
 
-Complete data needs no chain, and its draws are independent.
+Where discrete rows repeat, the I-step draws the counts of all their cases at once; see
+`engines/sampling/circuit.py`. Complete data needs no chain, and its draws are independent.
 """
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any
 
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Floats, spans
 from bnlearn_params.data.blocks import LocalBlocks
 from bnlearn_params.data.intake import learning_blocks
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.weights import Weights
 from bnlearn_params.engines.e_step import Part, Shard
+from bnlearn_params.engines.factor_graph import FactorGraph, Values
+from bnlearn_params.engines.sampling.circuit import MOST_CASES, Circuit, circuit_for
 from bnlearn_params.engines.sampling.variates import Seed, generator, stream_seed
-from bnlearn_params.engines.solver import at_random
+from bnlearn_params.engines.solver import Expectation, at_random
 from bnlearn_params.errors import (
     ConvergenceWarning,
     DataError,
@@ -53,6 +56,15 @@ from bnlearn_params.progress import progress_bar
 
 _LEAST_WARMUP = 100
 _WORST_R_HAT = 1.05
+_CHAINS_A_PASS = 8
+"""So many chains take their sweeps together, and share the overhead of a circuit's pass."""
+_LEAST_REPEATS = 2
+"""A circuit is tried only if the rows with gaps stand for at least so many cases on average."""
+_SWEEPS_TO_BUILD = 60
+"""Building one term takes about as long as so many sweeps spend on a factor of a case."""
+_MOST_TERMS = 2**20
+
+Randoms = list[np.random.Generator]
 
 
 def sample_posterior(
@@ -147,6 +159,58 @@ def _allocate(assembly: Assembly, chains: int, draws: int) -> Floats:
     return np.empty((chains, draws, assembly.size))
 
 
+class _IStep:
+    """Completes the `parts`: all cases at once if a `Circuit` pays, and else case by case."""
+
+    def __init__(self, assembly: Assembly, parts: list[Part], sweeps: int) -> None:
+        self.assembly, self.circuit = assembly, _circuit(assembly.factors, parts, sweeps)
+        self.parts = [] if self.circuit else parts
+        most_cases = max((int(weights.sum()) for _, weights in self.parts), default=0)
+        check_memory(
+            4 * len(assembly.factors) * most_cases,
+            f"Completing {most_cases:,} cases of {listed(assembly.graph.nodes, 6)}",
+            "Use fewer cases or smaller weights, or use fit.",
+        )
+        self.repeats = [weights.astype(np.int64) for _, weights in self.parts]
+
+    def drawn(self, thetas: list[Floats], randoms: Randoms) -> list[Expectation]:
+        """Return the statistics of random completions under each chain's θ."""
+        values = list(map(self.assembly.drawing_values, thetas))
+        if self.circuit:
+            counts = self.circuit.drawn_counts(np.array([own.cells for own in values]), randoms[0])
+            if counts is not None:
+                return list(map(Expectation, counts))
+        else:
+            drawn = list(map(self._case_by_case, values, randoms))
+            if all(own.log_likelihood != -np.inf for own in drawn):
+                return drawn
+        raise DataError(
+            "A row with gaps is impossible under the prior's zero pseudo-counts. "
+            "Use a prior that gives every state some probability."
+        )
+
+    def _case_by_case(self, values: Values, random: np.random.Generator) -> Expectation:
+        pairs = zip(self.parts, self.repeats, strict=True)
+        each = (x.solver.drawn(values, at_random(n, stream_seed(random))) for x, n in pairs)
+        return reduce(operator.add, each)
+
+
+def _circuit(graph: FactorGraph, parts: list[Part], sweeps: int) -> Circuit | None:
+    """Return a circuit for all the parts, if they are discrete and it saves time over the sweeps.
+
+    In a sweep, one of its terms costs no more than a factor of one case does otherwise. An attempt
+    to build it is given up when it has taken about a tenth of the time of those sweeps.
+    """
+    discrete = [(rows, weights) for x, weights in parts if (rows := x.discrete_rows())]
+    cases = sum(weights.sum() for _, weights in parts)
+    is_repeated = _LEAST_REPEATS * sum(len(weights) for _, weights in parts) <= cases < MOST_CASES
+    if len(discrete) < len(parts) or not is_repeated:
+        return None
+    work = sum(len(rows.factors) * weights.sum() for rows, weights in discrete)
+    most_terms = work * min(sweeps / (10 * _SWEEPS_TO_BUILD), 1)
+    return circuit_for(graph, discrete, int(min(most_terms, _MOST_TERMS)))
+
+
 class _Sampler:
     """The `settled` statistics are those of complete families, and `parts` hold the other rows."""
 
@@ -156,29 +220,25 @@ class _Sampler:
             raise DataError(
                 "Each case is completed by a draw of its own, so the weights must be whole numbers."
             )
-        self.repeats = [weights.astype(np.int64) for _, weights in parts]
-        most_cases = max((int(x.sum()) for x in self.repeats), default=0)
-        check_memory(
-            4 * len(estimators.assembly.factors) * most_cases,
-            f"Completing {most_cases:,} cases of {listed(estimators.assembly.graph.nodes, 6)}",
-            "Use fewer cases or smaller weights, or use fit.",
-        )
 
     def fill(self, thetas: Floats, first: Floats | None, seed: Seed, progress: bool | None) -> None:
         """Write draws with the axes (chain, draw, parameter)."""
         chains, draws, _ = thetas.shape
+        randoms = generator(seed).spawn(chains)
+        if not self.parts:
+            for own, random in zip(thetas, randoms, strict=True):
+                own[:] = self.independent(random, draws)
+            return
         warmup = max(draws // 2, _LEAST_WARMUP)
-        if self.parts:
-            start = None if first is None else self.estimators.admitted(first)
-            self.estimators = with_final_priors(self._problem(), start)
+        i_step = _IStep(self.estimators.assembly, self.parts, chains * (warmup + draws))
+        start = None if first is None else self.estimators.admitted(first)
+        self.estimators = with_final_priors(self._problem(), start)
         with progress_bar("Sampling", "sweeps", progress, chains * (warmup + draws)) as advance:
-            for own, random in zip(thetas, generator(seed).spawn(chains), strict=True):
-                if not self.parts:
-                    own[:] = self.independent(random, draws)
-                    continue
-                for number, theta in enumerate(islice(self.sweeps(first, random), warmup + draws)):
-                    own[max(number - warmup, 0)] = theta  # the warm-up is written over
-                    advance(1)
+            for own in starmap(slice, spans(chains, _CHAINS_A_PASS)):
+                sweeps = islice(self.sweeps(i_step, first, randoms[own]), warmup + draws)
+                for number, by_chain in enumerate(sweeps):
+                    thetas[own, max(number - warmup, 0)] = by_chain  # the warm-up is written over
+                    advance(len(by_chain))
 
     def independent(self, random: np.random.Generator, count: int) -> Floats:
         mean = self.estimators.maximise(self.settled, None)
@@ -199,21 +259,18 @@ class _Sampler:
         shard = Shard(self.parts)
         return Problem(self.estimators, LocalBlocks([shard]), self.settled, shard.weight)
 
-    def sweeps(self, start: Floats | None, random: np.random.Generator) -> Iterator[Floats]:
-        assembly, theta = self.estimators.assembly, self._first(start, random)
+    def sweeps(
+        self, i_step: _IStep, start: Floats | None, randoms: Randoms
+    ) -> Iterator[list[Floats]]:
+        """Yield θ after each sweep, for one chain for each of the generators."""
+        thetas = [self._first(start, random) for random in randoms]
         while True:
-            values = assembly.drawing_values(theta)
-            pairs = zip(self.parts, self.repeats, strict=True)
-            each = (x.solver.drawn(values, at_random(n, stream_seed(random))) for x, n in pairs)
-            drawn = reduce(operator.add, each)
-            if drawn.log_likelihood == -np.inf:
-                raise DataError(
-                    "A row with gaps is impossible under the prior's zero pseudo-counts. "
-                    "Use a prior that gives every state some probability."
-                )
-            statistics = assembly.complete(drawn, theta, random) + self.settled
-            theta = self.estimators.draw(statistics, theta, random)
-            yield theta
+            triples = zip(i_step.drawn(thetas, randoms), thetas, randoms, strict=True)
+            yield (thetas := list(starmap(self._p_step, triples)))
+
+    def _p_step(self, drawn: Expectation, theta: Floats, random: np.random.Generator) -> Floats:
+        statistics = self.estimators.assembly.complete(drawn, theta, random) + self.settled
+        return self.estimators.draw(statistics, theta, random)
 
 
 def _warn_if_chains_disagree(result: PosteriorDraws, unaligned: list[Label]) -> None:

@@ -57,7 +57,7 @@ def test_the_passes_over_a_series_follow_what_the_parameters_add(steps, passes, 
     assert len(calls) == passes
 
 
-def test_a_far_row_gets_more_draws_and_changes_no_other_row():
+def test_a_far_row_has_its_spread_and_changes_no_other_row():
     random = np.random.default_rng(0)
     data = pd.DataFrame({"x": random.normal(size=2000), "g": random.integers(2, size=2000)})
     data["y"] = random.normal(data["x"])

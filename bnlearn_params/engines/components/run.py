@@ -1,15 +1,27 @@
 """The connected components of a batch of rows: found and planned once, then run for any values."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import GAP, Codes, Flags, Floats, Ints, logarithm, ranges, summed_by
+from bnlearn_params.arrays import (
+    GAP,
+    Codes,
+    Flags,
+    Floats,
+    Ints,
+    logarithm,
+    ranges,
+    starts_of,
+    summed_by,
+)
 from bnlearn_params.engines.components import kernels, plan_kernels, split_kernels
 from bnlearn_params.engines.components.kernels import Job, Tables
 from bnlearn_params.engines.components.particles import Particles
@@ -113,6 +125,29 @@ class Components:
         component = self.components.items[slice(*self.components.start[number : number + 2])]
         shape = self.shapes.items[slice(*self.shapes.start[component[0] : component[0] + 2])]
         return shape, component, component[-shape[0] :]
+
+    @cached_property
+    def holding(self) -> NDArray[np.int32]:
+        """The component that holds each gap, or −1. Axes: (variable, row)."""
+        start, items = self.components.start, self.components.items
+        sizes = self.shapes.items[self.shapes.start[items[start[self.numbers]]]]
+        stops = start[self.numbers + 1]  # a component's list ends with its variables
+        result = np.full((len(self.graph), self.row_count), -1, np.int32)
+        variables = items[ranges(stops - sizes, stops)]
+        result[variables, self.rows.repeat(sizes)] = self.numbers.repeat(sizes)
+        return result
+
+    def only(self, rows: Ints, numbers: Ints) -> "Components":
+        """Keep the plans, and just the component `numbers[k]` of the row `rows[k]`, for each k."""
+        result = copy.copy(self)
+        vars(result).pop("holding", None)
+        kept, result.numbers = np.unique(numbers, return_inverse=True)
+        starts, stops = self.components.start[kept], self.components.start[kept + 1]
+        items = self.components.items[ranges(starts, stops)]
+        result.components = self.components._replace(start=starts_of(stops - starts), items=items)
+        result.rows, result.work, result.is_large = rows, self.work[kept], self.is_large[kept]
+        result.cells, result.most_rows = self.cells[kept], self.most_rows[kept]
+        return result
 
     def _job(self, tables: Tables, numbers: Ints, log_p: Floats) -> Job:
         """Return a job whose workspace suffices for some components."""

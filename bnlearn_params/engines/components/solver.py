@@ -40,7 +40,14 @@ from bnlearn_params.engines.factor_graph import DensityScope, FactorGraph, Value
 from bnlearn_params.engines.limits import EntangledError, halving
 from bnlearn_params.engines.mixtures import Mixtures
 from bnlearn_params.engines.sampling.variates import uniforms
-from bnlearn_params.engines.solver import Answers, CompletionRule, Expectation, Solver, Task
+from bnlearn_params.engines.solver import (
+    Answers,
+    CompletionRule,
+    DiscreteRows,
+    Expectation,
+    Solver,
+    Task,
+)
 from bnlearn_params.errors import DataError
 
 
@@ -246,6 +253,27 @@ class ComponentSolver(Solver):
         total = float((log_p * weights).sum())
         return Expectation(counts, summaries.totals(densities), total, self.approximate_count)
 
+    def restricted(self, v: int, row: int) -> tuple[Solver, slice] | None:
+        """Keep the rows, but only the components that hold a cell of that row of factor v.
+
+        The counts of the others do not change with it. The log-likelihood then means nothing.
+        """
+        if not self.task.settled or self.graph.density_scopes or self.has_sampled_components:
+            return self, slice(None)
+        scope = list(self.graph.scope_of[v])
+        # All the gaps of a family lie in one component.
+        numbers = self.components.holding[scope].max(axis=0)
+        rows = np.flatnonzero((numbers >= 0) & self.task.factors[v])
+        states = np.unravel_index(row, self.graph.shapes[v][:-1])
+        for u, state in zip(scope[:-1], states, strict=True):
+            codes = self.codes[rows, u]
+            rows = rows[(codes == GAP) | (codes == state)]
+        if not len(rows):
+            return None
+        result = copy.copy(self)
+        result.components = self.components.only(rows, numbers[rows].astype(np.int64))
+        return result, slice(None)
+
     def mixtures(self, values: Values, variables: Sequence[int]) -> tuple[Floats, list[Mixtures]]:
         densities, (log_p, _, posteriors, _) = self._solve(values, np.ones(len(self.rows)))
         factors, results, nothing = self._by_factor(posteriors), [], np.empty(0)
@@ -284,6 +312,11 @@ class ComponentSolver(Solver):
                     drawn = densities.of[d.variable].sample(states, reals, variates)
                     result.reals[d.variable][draws] = drawn
         return log_p + log_peaks + self._log_observed(values.cells), result
+
+    def discrete_rows(self) -> DiscreteRows | None:
+        if self.graph.density_scopes or self.ends[-1] or self.task.prunes:
+            return None
+        return DiscreteRows(self.codes.T, np.flatnonzero(self.task.factors), self.task.settled)
 
     def drawn(self, values: Values, rule: CompletionRule) -> Expectation:
         log_p, rows = self.completions(values, rule)

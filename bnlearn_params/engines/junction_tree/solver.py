@@ -22,6 +22,7 @@ from bnlearn_params.engines.junction_tree.plan_format import TINY, Inputs
 from bnlearn_params.engines.solver import (
     Answers,
     CompletionRule,
+    DiscreteRows,
     Expectation,
     Solver,
     Task,
@@ -82,13 +83,19 @@ class JunctionTreeSolver(Solver):
     def _inputs(self, values: Values) -> Inputs:
         return inputs_of(self.graph, values.cells, self.codes, self.likelihoods)
 
-    def _fallback(self, rows: Ints) -> ComponentSolver:
-        """Return a solver that cannot underflow, for some of the rows."""
+    def _all_codes(self, rows: Ints) -> Codes:
+        """Return some rows with a code for every variable. Those that are not read are gaps."""
         codes = np.full((len(self.graph), len(rows)), GAP, dtype=self.codes.dtype)
         codes[self.plan.columns] = self.codes[:, rows]
+        return codes
+
+    def _fallback(self, rows: Ints) -> ComponentSolver:
+        """Return a solver that cannot underflow, for some of the rows."""
         likelihoods = {v: np.repeat(vector, len(rows), 0) for v, vector in self.likelihoods.items()}
         task = replace(self.task, settled=False)  # a tree counts all its factors, observed or not
-        return ComponentSolver(self.graph, Rows(codes, likelihoods=likelihoods), task)
+        return ComponentSolver(
+            self.graph, Rows(self._all_codes(rows), likelihoods=likelihoods), task
+        )
 
     def answers(self, values: Values) -> Answers:
         """Here `values.cells` may have a first axis, with one set of cells for each row."""
@@ -170,6 +177,12 @@ class JunctionTreeSolver(Solver):
             log_p[tiny], filled = self._fallback(tiny).completions(values, rule)
             codes[:, ranges(starts, stops)] = filled.columns
         return log_p, Rows(codes)
+
+    def discrete_rows(self) -> DiscreteRows | None:
+        if self.likelihoods:
+            return None
+        codes = self._all_codes(np.arange(self.codes.shape[1]))
+        return DiscreteRows(codes, self.plan.factors, settled=False)
 
     def drawn(self, values: Values, rule: CompletionRule) -> Expectation:
         p, cells = run.completions(self.plan, self._inputs(values), rule)

@@ -1,1 +1,1 @@
-"""Random variates, and ancestral sampling."""
+"""Random variates, ancestral sampling, and the counts of many completions at once."""
