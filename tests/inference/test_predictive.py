@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import bnlearn_params as bp
 from bnlearn_params.inference import one_case
+from tests.engines.test_pieces import grid
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
 FLAT = bp.priors.Symmetric(1)
@@ -63,6 +64,17 @@ def test_evidence_that_every_draw_rules_out_is_refused():
     for ask in (bp.marginals, lambda *given: bp.query(given[0], "a", given[1])):
         with pytest.raises(bp.ImpossibleEvidenceError):
             ask(draws, {"d": 1})
+
+
+def test_a_sampled_answer_is_pooled_too_and_keeps_its_standard_error(monkeypatch):
+    network = grid(6)
+    draws = bp.sample_posterior(network, bp.sample(network, 9, seed=0), draws=8, chains=1, seed=0)
+    want = bp.query(draws, "n3_3", {"n5_5": "a"})
+    monkeypatch.setattr(bp.settings, "tree_cells", 150)
+    monkeypatch.setattr(bp.settings, "approximate_draws", 4000)
+    with pytest.warns(bp.ApproximationWarning):
+        got = bp.query(draws, "n3_3", {"n5_5": "a"})
+    assert 0 < abs(got["a"] - want["a"]) < 4 * got.attrs["std_error"]["a"] < 0.08
 
 
 def test_a_number_has_the_weighted_mixture_of_its_draws():
