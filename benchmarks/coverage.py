@@ -1,9 +1,10 @@
 """Whether the default prior's intervals hold the truth, on rare events too."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 import bnlearn_params as bp
 from benchmarks.tools import table
@@ -90,6 +91,76 @@ def coverage():
         ["Rows", "Answers from 2% up", "Answers under 2%"],
         map(query_row, (200, 2000)),
     )
+
+
+class Study(NamedTuple):
+    """A treatment t, an outcome y, and independent covariates with these numbers of states."""
+
+    covariates: tuple[int, ...]
+    rows: int
+    errors: float
+    """The treatment's effect, in standard errors of a crude difference, roughly."""
+    risk: float = 0.35
+    outcomes: int = 2
+    on_outcome: float = 0.0
+    """The sd of the effects of a covariate's states on the outcome's logit."""
+    on_treatment: float = 0.0
+    """The same for the treatment's. The two are in proportion, which confounds the most."""
+
+
+STUDIES = {
+    "No covariate": Study((), 60, 2.5),
+    "No covariate, a risk of 4%": Study((), 600, 1.5, risk=0.04),
+    "One covariate": Study((5,), 250, 3, on_outcome=0.4),
+    "Two idle covariates": Study((2, 4), 300, 2),
+    "Two confounders, three outcomes": Study((4, 2), 500, 1.5, 0.25, 3, 0.5, 0.5),
+    "A trial at 40 sites": Study((40,), 1200, 3, on_outcome=0.6),
+    "A trial at 200 sites": Study((200,), 3000, 2, on_outcome=0.4),
+    "Nine idle covariates": Study((2,) * 9, 900, 2.5),
+    "Five idle covariates, three outcomes": Study((4,) * 5, 2500, 3, outcomes=3),
+    "Six idle covariates, a risk of 3%": Study((3,) * 6, 2000, 2, risk=0.03),
+    "Five confounders, no effect": Study((4,) * 5, 1000, 0, on_outcome=0.4, on_treatment=0.4),
+    "Eight confounders": Study((2,) * 8, 3000, 2, on_outcome=0.3, on_treatment=0.3),
+    "Confounding by 50 sites": Study((50,), 1000, 0, on_outcome=0.6, on_treatment=0.6),
+}
+
+
+def effect_trial(random, study):
+    """Return whether the interval holds the effect, its error and width, and the crude width."""
+    scores = sum(np.ix_(*(random.normal(size=card) for card in study.covariates)), np.zeros(()))
+    slope = study.errors / np.sqrt(study.rows * study.risk * (1 - study.risk) / 4)
+    logits = np.zeros((*scores.shape, 2, study.outcomes))
+    logits[..., 1] = logit(study.risk) + np.log(study.outcomes - 1)
+    logits[..., 1] += study.on_outcome * scores[..., None] + [-slope / 2, slope / 2]
+    risks = softmax(logits, axis=-1)
+    truth = (risks[..., 1, 1] - risks[..., 0, 1]).mean()
+
+    cards = {f"z{k}": card for k, card in enumerate(study.covariates)}
+    edges = [(z, v) for z in cards for v in ("ty" if study.on_treatment else "y")] + [("t", "y")]
+    states = {z: [f"s{k}" for k in range(card)] for z, card in cards.items()}
+    graph = bp.Structure(edges, states=states | {"t": [0, 1], "y": range(study.outcomes)})
+    treated = expit(np.multiply.outer(study.on_treatment * scores, [-1, 1]))
+    tables = {z: np.full(card, 1 / card) for z, card in cards.items()}
+    tables |= {"t": treated if study.on_treatment else [0.5, 0.5], "y": risks}
+    data = bp.sample(bp.Network(graph, tables), study.rows, seed=random)
+
+    found = bp.effect(bp.fit(graph, data), "y", "t").loc[(1, 1)]
+    crude = (data["y"] == 1).groupby(data["t"], observed=True).sem().pow(2).sum() ** 0.5
+    inside = found["lower"] <= truth <= found["upper"]
+    return inside, found["difference"] - truth, found["upper"] - found["lower"], 3.92 * crude
+
+
+def effect_row(name, study, trials=300):
+    random = np.random.default_rng(2)
+    inside, bias, width, crude = np.mean([effect_trial(random, study) for _ in range(trials)], 0)
+    cells = f"{inside:.3f}", f"{width / crude:.2f}", f"{3.92 * bias / crude:+.2f}"
+    return [name, f"{study.rows:,}", study.errors, *cells]
+
+
+def effects():
+    header = ["Study", "Rows", "Effect", "Coverage", "Width over the crude one", "Bias"]
+    title = "95% intervals of `effect` under the default prior. Effect and bias in standard errors"
+    table(title, header, itertools.starmap(effect_row, STUDIES.items()))
 
 
 def holds_sds(model, truth, order=...):

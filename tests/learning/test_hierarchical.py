@@ -227,3 +227,15 @@ def test_a_table_past_the_limits_keeps_about_the_same_error(module, limits, fact
         monkeypatch.setattr(module, name, value)
     assert learned(counts)[1].shape[2] == factors
     np.testing.assert_allclose(effect_of_the_arm(counts), in_full, rtol=0.2)
+
+
+def test_effect_has_the_crude_interval_in_a_trial_with_idle_covariates():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers(3, size=(1200, 6))).add_prefix("z")
+    data["t"] = random.integers(2, size=1200)
+    data["y"] = (random.random(1200) < 0.3 + 0.08 * data["t"]) * 1
+    found = bp.effect(bp.fit([(v, "y") for v in data if v != "y"], data), "y", "t").loc[(1, 1)]
+    arms = data.groupby("t")["y"]
+    error = arms.sem().pow(2).sum() ** 0.5
+    crude = arms.mean().diff()[1] + np.array([-1.96, 1.96]) * error
+    np.testing.assert_allclose([found["lower"], found["upper"]], crude, atol=0.5 * error)

@@ -117,9 +117,9 @@ class Hierarchical(TablePrior):
     """A Dirichlet prior that is learned from the counts. It is the default of `method="bayes"`.
 
     It learns how alike the rows of each table are, and smooths each row toward what the other rows
-    predict for it. It is deterministic, gives no state probability zero, and vanishes as the data
-    grows. Since it depends on the data, it is no basis for comparing structures.
-    `docs/estimators.md` gives the model.
+    predict for it, while keeping each parent's main effect. It is deterministic, gives no state
+    probability zero, and vanishes as the data grows. Since it depends on the data, it is no basis
+    for comparing structures. `docs/estimators.md` gives the model.
 
     Examples
     --------

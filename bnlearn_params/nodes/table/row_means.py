@@ -30,7 +30,7 @@ _MOST_STEPS = 30
 """Newton's method gives up after these."""
 _LONGEST_STEP = 3.0
 """A step is shortened so that it moves no logit further, as a full one could overshoot."""
-_TOLERANCE = 0.5
+_TOLERANCE = 0.3
 """The last step is the first that moves no logit further. A prior's mean needs few digits."""
 _MOST_SOLVED_EXACTLY = 24
 """With more features than this, conjugate gradients find a step faster than a direct solve."""
