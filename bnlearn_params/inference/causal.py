@@ -1,7 +1,6 @@
 """Interventions: setting nodes by hand with `do`, and the `effect` of that."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.engines.sampling.variates import Seed
+from bnlearn_params.engines.solver import Answers
 from bnlearn_params.errors import BayesNetError, StructureError, shown, tail_probability
 from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.kind import Table
@@ -27,6 +27,7 @@ from bnlearn_params.inference.intervals import central_interval, labelled, param
 from bnlearn_params.inference.one_case import answers_by_draw
 from bnlearn_params.inference.pooling import pooled_case
 from bnlearn_params.inference.set_numbers import negligible_sd
+from bnlearn_params.inference.surrogate import answers_by_line
 from bnlearn_params.inference.unrolling import up_to_last_step
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.mutilation import moved_theta, mutilated
@@ -194,24 +195,36 @@ class _Contrast(NamedTuple):
 
     def by_draws(self, level: float, seed: Seed) -> tuple[Floats, Floats]:
         posterior = self.posterior
-        draws = parameter_draws(posterior, seed, _DRAWS) if posterior.has_uncertainty else None
-        pairs = (self._answers_under(setting, draws) for setting in self.settings)
-        answers, drawn = map(np.array, zip(*pairs, strict=True))
-        return answers, central_interval((drawn - drawn[0]).swapaxes(0, 1), posterior.tail(level))
+        solved = self._under(posterior.thetas)
+        answers = np.array([pooled_case(by_draw) for by_draw in solved])
+        if not posterior.has_uncertainty:
+            return answers, np.full((2, *answers.shape), np.nan)
 
-    def _answers_under(self, setting: Label, draws: Floats | None) -> tuple[Floats, Floats]:
-        """Return the predictive answer, and each draw's, with the axes (draw, state)."""
-        posterior, targets = self.posterior, [self.target]
-        cut, entries = _cut(posterior.mean, {self.cause: setting})
-        given, moved = self._given(cut, setting), partial(moved_theta, posterior.graph, cut)
-        by_draw = answers_by_draw(cut, moved(posterior.thetas, entries), targets, given)
-        answer = pooled_case(by_draw)
-        if draws is None:
-            return answer, np.full((1, len(answer)), np.nan)
-        if draws is not posterior.thetas:  # else they have just been solved
-            by_draw = answers_by_draw(cut, moved(draws, entries), targets, given)
-        # Draws are paired across settings, so one that rules the evidence out cannot be dropped.
-        return answer, np.where(by_draw.log_p[:, None] > -np.inf, by_draw.joint, answer)
+        def differences(by_setting: list[Answers]) -> Floats:
+            # Draws are paired across settings, so one that rules the evidence out has to stay.
+            pairs = zip(by_setting, answers, strict=True)
+            drawn = np.array(
+                [np.where(x.log_p[:, None] > -np.inf, x.joint, mean) for x, mean in pairs]
+            )
+            return np.hstack(drawn - drawn[0])
+
+        draws = parameter_draws(posterior, seed, _DRAWS)
+        if draws is posterior.thetas:
+            drawn = differences(solved)
+        elif self.target in posterior.graph.continuous:
+            drawn = answers_by_line(lambda some: differences(self._under(some)), draws)
+        else:
+            drawn = differences(self._under(draws))
+        return answers, central_interval(drawn, posterior.tail(level)).reshape(2, *answers.shape)
+
+    def _under(self, thetas: Floats) -> list[Answers]:
+        """Return for each setting the answers under each θ."""
+        mean, found = self.posterior.mean, []
+        for setting in self.settings:
+            cut, entries = _cut(mean, {self.cause: setting})
+            moved = moved_theta(mean.graph, cut, thetas, entries)
+            found.append(answers_by_draw(cut, moved, [self.target], self._given(cut, setting)))
+        return found
 
     def by_delta_method(self, uncertainty: Uncertainty, level: float) -> tuple[Floats, Floats]:
         joint, centre, v, u = self.posterior.mean, uncertainty.centre, self.target, self.cause

@@ -4,17 +4,22 @@
 each of the `parameter_draws`. The other is the delta method (`delta_method.py`), which is faster.
 """
 
+import math
+
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Floats, logarithm, softmax
 from bnlearn_params.engines.sampling.variates import Seed, generator
+from bnlearn_params.engines.solver import Answers
 from bnlearn_params.errors import tail_probability
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.delta_method import beta_columns, gradients
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in, findings_of
 from bnlearn_params.inference.one_case import answers_by_draw, probabilities
 from bnlearn_params.inference.pooling import pooled_case
+from bnlearn_params.inference.surrogate import answers_by_line
 from bnlearn_params.inference.targets import Targets, read_targets
 from bnlearn_params.inference.unrolling import up_to_last_step
 from bnlearn_params.model.draws import PosteriorDraws
@@ -22,6 +27,7 @@ from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.model.posterior import ParameterPosterior, learned_posterior_of
 
 _COLUMNS = pd.Index(["probability", "std", "lower", "upper"])
+_WEIGHT_ERROR = 0.05
 
 
 def credible_interval(
@@ -94,10 +100,36 @@ def _columns(
         p = probabilities(uncertainty.centre, targets, case)
         variances = uncertainty.covariance.variances_of(gradients(uncertainty, targets, case, p))
         return beta_columns(p, variances, level, posterior.freedom)
-    by_draw = answers_by_draw(posterior.graph, parameter_draws(posterior, seed), targets, case)
+    draws = parameter_draws(posterior, seed)
+    # Plain tables are quick to solve, and stored draws are answered exactly.
+    is_exact = posterior.mean.assembly.is_plain or draws is posterior.thetas
+    by_draw = (answers_by_draw if is_exact else _answers_by_line)(
+        posterior.graph, draws, targets, case
+    )
     answers = by_draw.joint[by_draw.log_p > -np.inf]
     bounds = central_interval(answers, posterior.tail(level))
     return np.array([pooled_case(by_draw), answers.std(0), *bounds])
+
+
+def _answers_by_line(graph: Graph, thetas: Floats, targets: list[int], case: Evidence) -> Answers:
+    """Do as `answers_by_draw` does, by a line in a mean or in logits, if one fits."""
+    is_number = targets[0] in graph.continuous
+
+    def solve(some: Floats) -> Floats:
+        log_p, answers, _ = answers_by_draw(graph, some, targets, case)
+        return np.column_stack([log_p, answers if is_number else _logits(answers)])
+
+    # log P(case) only weighs the draws in their mean, for which a small error does not matter.
+    slack = np.append(_WEIGHT_ERROR, np.zeros(math.prod(graph.shape(targets))))
+    log_p, answers = np.split(answers_by_line(solve, thetas, slack), [1], axis=1)
+    return Answers(log_p[:, 0], answers if is_number else softmax(answers))
+
+
+def _logits(p: Floats) -> Floats:
+    """Return logarithms that are centred over the states, in each draw that has no zero."""
+    logs = logarithm(p)
+    logs -= np.nan_to_num(logs.mean(1, keepdims=True), neginf=0)
+    return logs
 
 
 def reaching(bounds: Floats, estimate: Floats) -> Floats:

@@ -206,7 +206,8 @@ class _Curve:
         """Return z, with the axes (logit, case)."""
         total = self.directions @ reals
         for states, (start, stop) in zip(codes, pairwise(self.design.starts), strict=False):
-            by_state = np.pad(self.coefficients[start:stop].T, ((0, 0), (1, 0)))  # the first has 0
+            by_state = np.zeros((self.design.width, stop - start + 1))  # the first state has 0
+            by_state[:, 1:] = self.coefficients[start:stop].T
             total += by_state.take(states, axis=1)
         return self.intercepts[:, None] + self.design.sign * total
 
