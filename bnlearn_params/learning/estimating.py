@@ -31,7 +31,7 @@ from bnlearn_params.learning.kept_cases import cases_to_keep, reviewed
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.over_time import reader_for
 from bnlearn_params.learning.reading import Reading, require_rows
-from bnlearn_params.learning.updating import Past, warn_if_stale, zeros_kept
+from bnlearn_params.learning.updating import Past, warn_if_moved, warn_if_stale, zeros_kept
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.cases import Cases
 from bnlearn_params.model.counts import SufficientStatistics
@@ -174,7 +174,9 @@ def _finished(
     fit = Fit(
         joint, config, sufficient, estimators.available, estimators.stored, history, estimate.cases
     )
-    if past:
+    if rows.remainder:
+        warn_if_moved(joint.assembly, rows.remainder.strained_nodes(fit))
+    elif past:
         warn_if_stale(past, fit)
     return with_information(fit, rows)
 

@@ -27,6 +27,8 @@ from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.information import Information
 
+_MOST_BIAS = 1.0
+"""An update draws a warning if it may be out by so many posterior sds."""
 _TOLERANCE = {"gtol": 1e-5, "ftol": 1e-15, "maxfun": 500}
 """L-BFGS works in units of about one posterior sd, so it stops within 1e-5 of one."""
 
@@ -100,6 +102,23 @@ class Remainder:
         if not best.any():
             return start
         return problem.estimators.admitted(theta_at(origin + steps.to_axes(best)))
+
+    def strained_nodes(self, new: Fit) -> list[int]:
+        """Return the nodes that an update has moved too far for the quadratic to hold.
+
+        Let a step be d sds of one case long. Along it, the curvature of a case's log-likelihood
+        changes by about the share d, and so the quadratic's pull K (x − x̂) is out by that share.
+        That error, over the curvature which holds x in place, is the bias in posterior sds.
+        """
+        axes, places = self.axes, self.places
+        away = (axes.position(new.joint.theta) - axes.position(self.old.joint.theta))[places]
+        held = self._concave.diagonal() + axes.shares(new.available)[places]
+        pulls = np.zeros(axes.size)
+        pulls[places] = np.abs(self._concave @ away) / np.sqrt(held)
+        lengths = np.zeros(axes.size)
+        lengths[places] = np.abs(away) / np.sqrt(axes.cases[places] + 1)
+        parts = enumerate(map(axes.assembly.part, range(len(axes.assembly.graph.nodes))))
+        return [v for v, at in parts if (pulls[at] * lengths[at] > _MOST_BIAS).any()]
 
     def _is_moved(self, expected: Statistics, available: Statistics, start: Floats) -> Flags:
         """Mark the parameters of the nodes that have gaps in their family, in old or new rows.

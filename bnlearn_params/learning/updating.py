@@ -2,7 +2,7 @@
 
 An update adds the new rows' statistics to `decay` times the old ones. That is exact where
 statistics do not depend on θ. Otherwise it is incremental EM: the old rows keep the statistics
-that they had at the old θ.
+that they had at the old θ. If they had gaps, `old_rows.py` then corrects the result.
 """
 
 from dataclasses import dataclass
@@ -59,9 +59,26 @@ def zeros_kept(assembly: Assembly, start: Floats, theta: Floats) -> Zeros:
     return tuple((v, own) for v, own in places if own)
 
 
+def warn_if_moved(assembly: Assembly, nodes: list[int]) -> None:
+    if nodes:
+        warn(
+            f"This batch has moved {_names(assembly, nodes)} far from the old estimate. The old "
+            "rows are no longer at hand, and were summarised at that estimate, so the update may "
+            "be far from one fit on all rows. Fit again on all rows, or give batches that are "
+            "alike.",
+            ApproximationWarning,
+        )
+
+
+def _names(assembly: Assembly, nodes: list[int]) -> str:
+    sharers = sorted({u for v in nodes for u in assembly.sharers_of(v)})
+    return listed((assembly.graph.nodes[v] for v in sharers), 6)
+
+
 def warn_if_stale(past: Past, new: Fit) -> None:
     """Name the nodes whose held statistics keep the update away from one fit on all the rows.
 
+    This is for an update that knows no more of the old rows than those (see `old_rows.py`).
     One batch may move a node too far. Or many may each move it a little: updates are online EM
     with steps of 1/t, which forgets its start more slowly than 1/√t once over half of the
     information is missing.
@@ -80,21 +97,11 @@ def warn_if_stale(past: Past, new: Fit) -> None:
             learned = (v for v in model.nodes if model.size and v not in new.config.fixed)
             anchored += [v for v in learned if model.filled_share(update, v) > _MOST_FILLED_SHARE]
 
-    def names(nodes: list[int]) -> str:
-        sharers = sorted(u for v in nodes for u in assembly.sharers_of(v))
-        return listed((assembly.graph.nodes[v] for v in sharers), 6)
-
-    if moved:
+    warn_if_moved(assembly, moved)
+    if anchored and not moved:
         warn(
-            f"This batch has moved {names(moved)} far from the old estimate. The old rows are no "
-            "longer at hand, and were summarised at that estimate, so the update may be far from "
-            "one fit on all rows. Fit again on all rows, or give batches that are alike.",
-            ApproximationWarning,
-        )
-    elif anchored:
-        warn(
-            f"Most cases of {names(anchored)} have gaps that were filled in at earlier estimates, "
-            f"which go back to a fit on only {new.history.first_rows:,} rows. Updates forget such "
-            "a start slowly, so they may be far from one fit. Fit again on all rows.",
+            f"Most cases of {_names(assembly, anchored)} have gaps that were filled in at earlier "
+            f"estimates, which go back to a fit on only {new.history.first_rows:,} rows. Updates "
+            "forget such a start slowly, so they may be far from one fit. Fit again on all rows.",
             ApproximationWarning,
         )

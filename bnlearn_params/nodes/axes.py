@@ -25,6 +25,8 @@ SMALL_STEP = 1e-6
 """The relative change in θ over which a derivative is taken as a forward difference."""
 _CENTRAL_STEP = 1e-4
 """The same for a central difference, in free coordinates."""
+_CASE_CURVATURE = 0.1
+"""Roughly what one case tells of a free coordinate. Of a logit it tells p (1 − p), at most 1/4."""
 
 Blocks = Callable[[Ints], Floats]
 """Picks blocks of a covariance: from axes by (block, member), to (block, member, member)."""
@@ -114,9 +116,8 @@ class NormalAxes(Axes[S]):
         curvature = self._curvature(statistics)
         self.root, self.inverse_root = symmetric_roots(curvature, least=1e-12)
         self.is_free = np.ones(len(theta), np.bool_)
-        # Free coordinates are of order 1, so one case has a curvature of order 1 in them.
-        self.cases = 1 / (self.inverse_root**2).sum(0)
-        self.steps = SMALL_STEP * np.sqrt(self.cases)
+        precisions = 1 / (self.inverse_root**2).sum(0)
+        self.cases, self.steps = precisions / _CASE_CURVATURE, SMALL_STEP * np.sqrt(precisions)
 
     def _jacobian(self, point: Floats) -> Floats:
         """Return ∂θ/∂point, with the axes (free coordinate, parameter)."""

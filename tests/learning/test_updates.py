@@ -1,5 +1,7 @@
 """Batches equal one fit wherever the old rows can be kept, and draw a warning where it matters."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,24 +161,65 @@ def test_a_complete_row_against_a_kept_zero_is_counted_and_reported():
     assert later.cpt("b").values == pytest.approx(np.array([[2 / 3, 1 / 3], [0.25, 0.75]]))
 
 
-def test_many_small_batches_with_many_gaps_draw_a_warning_through_a_file_too(tmp_path):
+def with_many_gaps():
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.integers(2, size=(1000, 3)), columns=list("aby"))
-    data = data.mask(random.random(data.shape) < 0.4)
     graph = bp.Structure("[a][b][y|a:b]", states=dict.fromkeys("aby", (0, 1)))
+    return graph, data.mask(random.random(data.shape) < 0.4)
+
+
+def test_many_small_batches_with_many_gaps_equal_one_fit_through_a_file_too(tmp_path):
+    graph, data = with_many_gaps()
     bp.save(in_batches(graph, data[:900], range(100, 900, 100)), tmp_path / "model.json")
-    model = bp.load(tmp_path / "model.json")
+    model, whole = bp.update(bp.load(tmp_path / "model.json"), data[900:]), bp.fit(graph, data)
+    got, want = (x.posterior("y").to_frame() for x in (model, whole))
+    assert ((got["probability"] - want["probability"]).abs() / want["std"]).max() < 0.25
+    assert got["std"].to_numpy() == pytest.approx(want["std"], rel=0.05)
+
+
+def test_many_small_batches_draw_a_warning_if_the_first_fit_kept_no_information():
+    graph, data = with_many_gaps()
+    model = bp.fit(graph, bp.fit(graph, data[:100]).counts)
+    for start in range(100, 900, 100):
+        model = bp.update(model, data[start : start + 100])
+    # Counts stand for complete rows, so only the later ones count as filled in.
     with pytest.warns(bp.ApproximationWarning, match="cases of 'y' .* fit on only 100 rows"):
         bp.update(model, data[900:])
     bp.update(model, data[900:], decay=0.9)  # it forgets its start, and so draws no warning
 
 
-def test_a_logistic_node_whose_old_rows_were_mostly_filled_in_draws_a_warning():
+def test_old_rows_of_a_logistic_node_that_were_mostly_filled_in_count_for_what_they_told():
+    """Held as EM filled them in, they would leave the slope 0.15 away from that of one fit."""
     data = pd.concat([on_a_curve(600, 1.5), on_a_curve(600, 0.9, seed=1)], ignore_index=True)
     data["z"] = np.random.default_rng(2).normal(data["y"], 3)
     data.loc[60:599, "y"] = np.nan
     kinds = {"x": GAUSSIAN, "y": bp.kinds.Logistic(), "z": GAUSSIAN}
     graph = bp.Structure("[x][y|x][z|y]", states={"y": [0, 1]}, kinds=kinds)
-    with pytest.warns(bp.ApproximationWarning, match="has moved 'y'"):
-        model = in_batches(graph, data, [600])
+    model = in_batches(graph, data, [600])
     assert np.abs(of_y(model) - of_y(bp.fit(graph, data))).max() < 0.02
+
+
+@pytest.mark.parametrize("method", ["bayes", "map", "mle"])
+@pytest.mark.parametrize("decay", [1, 0.5])
+def test_a_thousand_rows_with_ten_values_weigh_as_ten(method, decay):
+    old = pd.DataFrame({"a": [0, 1] * 5 + [None] * 990, "b": [0, 1, 1, 0] * 250})
+    new = pd.DataFrame({"a": [1] * 27 + [0] * 3, "b": 0})
+    how = {"method": method} | ({} if method == "mle" else {"prior": bp.priors.Symmetric(2)})
+    model = bp.update(bp.fit("[a][b]", old, **how), new, decay=decay)
+    whole = bp.fit("[a]", pd.concat([old[:10], new]), weights=[decay] * 10 + [1] * 30, **how)
+    assert model.cpt("a").values == pytest.approx(whole.cpt("a").values, abs=1e-4)
+    with warnings.catch_warnings(action="ignore"):  # of weights that are not whole
+        want = bp.credible_interval(whole, "a").to_numpy()
+    assert bp.credible_interval(model, "a").to_numpy() == pytest.approx(want, abs=1e-3)
+
+
+def test_a_batch_that_moves_a_node_far_from_its_old_gaps_draws_a_warning():
+    random = np.random.default_rng(0)
+    x = random.normal(size=2000)
+    y = random.normal(x + 4 * (np.arange(2000) >= 1000))
+    data = pd.DataFrame({"x": x, "y": y, "z": random.normal(y, 0.3)})
+    data.loc[100:999, "y"] = np.nan
+    graph = bp.Structure("[x][y|x][z|y]", kinds=dict.fromkeys("xyz", GAUSSIAN))
+    with pytest.warns(bp.ApproximationWarning, match="has moved 'y'"):
+        model = in_batches(graph, data, [1000])
+    assert standard_errors_apart(model, bp.fit(graph, data)) > 1
