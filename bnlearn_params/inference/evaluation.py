@@ -6,6 +6,7 @@ import pandas as pd
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.request import Data
+from bnlearn_params.data.weights import Survey
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.prediction import Scoring
@@ -21,6 +22,8 @@ def scores_of(
     graph, joints, parts = posterior.graph, posterior.predictive, []
     v = None if target is None else graph.position(target)
     parameters = posterior.mean.assembly.learned_parameters(posterior.fixed)
+    if isinstance(weights, Survey) and target is not None:  # means, in which a scale cancels
+        weights = weights.weights
     for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
         if len(rows):
             scores = row_scores(joints, rows, v, scoring, ranks=ranks, parameters=parameters)
@@ -51,8 +54,9 @@ def evaluate(
     target : label, optional
         The node whose predictions are scored, in the rows that observe it. By default it is whole
         rows that are scored.
-    weights : label or array-like, optional
-        How many cases each row stands for, as a column's name or as numbers.
+    weights : label, array-like or Survey, optional
+        How many cases each row stands for, as a column's name or as numbers. A `Survey` gives its
+        weights, and needs a target, since AIC and BIC do not hold under a design.
     unknown : {"error", "gap"}, default "error"
         What to do with a label that is not one of its node's states. With "gap" it counts as
         unobserved, and one warning says how many there were.

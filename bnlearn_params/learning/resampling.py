@@ -17,7 +17,8 @@ from bnlearn_params.data.cuts import binned
 from bnlearn_params.data.intake import Intake, group_numbers, held_rows
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.data.weights import Weights, is_column_name
+from bnlearn_params.data.survey import read_sample
+from bnlearn_params.data.weights import Survey, Weights, is_column_name
 from bnlearn_params.errors import BayesNetError, DataError, shown, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
@@ -148,7 +149,12 @@ def _method_and_prior(candidate: object) -> tuple[str, Priors]:
 def _grouped_rows(
     graph: Graph, data: Data, intake: Intake, groups: object
 ) -> tuple[Graph, Rows, Ints | None]:
-    """Do as `held_rows` does, for groups that may also come apart from the data."""
+    """Do as `held_rows` does, for groups that may also be an array, or a survey's clusters."""
+    if isinstance(intake.weights, Survey):
+        if groups is not None:
+            raise DataError("A Survey's clusters are the groups. Give them as its cluster.")
+        graph, sample = read_sample(graph, data, intake, intake.weights)
+        return graph, sample.rows, sample.cluster_of
     if is_column_name(groups):
         return held_rows(graph, data, intake, groups)
     graph, rows, _ = held_rows(graph, data, intake)

@@ -62,7 +62,7 @@ def cross_validate(
     metrics : list of str, optional
         Any that `evaluate` gives, except that the log-likelihood is per case. By default it is
         that one or, with a target, the log-loss and then the accuracy or the RMSE.
-    weights : label or array, optional
+    weights : label, array or Survey, optional
         The number of cases that each row stands for, or the name of a column that holds it. If
         all are whole numbers and there are no groups, a row's cases may go to different folds.
     missing, hidden, fixed, constraints, interventions, em
@@ -168,7 +168,7 @@ def bootstrap_632(
     metrics : list of str, optional
         As for `cross_validate`, but only those that are scored case by case: "log_likelihood",
         "log_loss", "accuracy", "brier" and "rmse".
-    weights : label or array, optional
+    weights : label, array or Survey, optional
         The number of cases that each row stands for, or the name of a column that holds it. If
         all are whole numbers and there are no groups, up to 200,000 cases are drawn one by one.
     missing, hidden, fixed, constraints, interventions, em

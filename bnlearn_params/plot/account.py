@@ -55,6 +55,8 @@ def _of_fit(fit: Fit) -> Account:
         name, separator, value = line.partition(": ")
         if separator and not name.startswith(_LEFT_OUT_LINES):
             facts.append((name, value))
+    if "Weights" not in dict(facts):
+        facts.insert(3, ("Weights", "none: each row is one case"))
     notes, support = [*history.warnings, *history.notes], supports(fit.joint.graph, fit.sufficient)
     return Account(facts, notes, support, _gaps(model.report), bool(history.objective))
 

@@ -78,6 +78,11 @@ def check_tables(
             "cases that observe such a node and all its parents count for it."
         )
     _warn_of_interventions(model, result)
+    if posterior.fit and posterior.fit.history.design:
+        warn(
+            "This model was fitted to a survey, but these p-values take the rows to be "
+            "independent, and so may be too small. Go by the sizes of the misfits."
+        )
     return result
 
 
