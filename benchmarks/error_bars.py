@@ -65,10 +65,13 @@ def effect_rows():
     structure = bp.Structure([(v, "y") for v in causes], kinds={"y": bp.kinds.Logistic()})
     fit = partial(bp.fit, structure, data)
     first, later = first_and_later(fit, lambda model: bp.effect(model, "a", "y"))
-    arms = [bp.do(fit(), {"a": state}) for state in (0, 1)]
-    unit = timed(lambda: [bp.query(arm, "y") for arm in arms])[0]
+    model = fit()
+    unit = timed(lambda: [bp.query(bp.do(model, {"a": state}), "y") for state in (0, 1)])[0]
+    arms = [bp.do(model, {"a": state}) for state in (0, 1)]
+    bare = timed(lambda: [bp.query(arm, "y") for arm in arms])[0]
     yield "`effect` on a logistic outcome with six causes", first, "its two queries", unit
     yield "a later call", later, "its two queries", unit
+    yield "the first call", first, "those, with `do` done beforehand", bare
 
 
 def forecast_rows():
