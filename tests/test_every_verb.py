@@ -19,7 +19,6 @@ from tests.own_kinds import Poisson, SharedTable
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::bnlearn_params.ApproximationWarning",
-    "ignore:.*too narrow",
     "ignore:The chains disagree",
 )
 STATES = {

@@ -38,7 +38,7 @@ from bnlearn_params.errors import (
     whole_number,
 )
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.graph.structure import StructureLike, graph_of
+from bnlearn_params.graph.structure import StructureLike
 from bnlearn_params.inference.sampling import check_memory
 from bnlearn_params.learning.arguments import intake_for, read_request
 from bnlearn_params.learning.em import Problem, climbed, with_final_priors
@@ -50,7 +50,7 @@ from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
 from bnlearn_params.model.counts import Counts
 from bnlearn_params.model.draws import Chains, PosteriorDraws
 from bnlearn_params.model.estimators import Estimators, Priors
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.posterior import Model, posterior_of
 from bnlearn_params.nodes.table.constraints import Constraint
 from bnlearn_params.progress import progress_bar
 
@@ -77,7 +77,7 @@ def sample_posterior(
     fixed: Iterable[Label] = (),
     constraints: Iterable[Constraint] = (),
     interventions: Mapping[Any, Label] | None = None,
-    start: Network | None = None,
+    start: Model | None = None,
     draws: int = 1000,
     chains: int = 4,
     seed: Seed = None,
@@ -93,7 +93,7 @@ def sample_posterior(
     ----------
     structure, data, prior, weights, hidden, fixed, constraints, interventions
         As for `fit`. The weights of rows with gaps must be whole numbers.
-    start : Network, optional
+    start : Network or PosteriorDraws, optional
         Where every chain begins. It also settles which hidden state has which name.
     draws : int
         How many draws to keep from each chain; at least 8.
@@ -139,7 +139,8 @@ def sample_posterior(
     estimators = Estimators(assembly, config, reading.sufficient.statistics, given)
     sampler, first = _Sampler(estimators, reading.settled, parts), None
     if start is not None:
-        first = assembly.aligned(joint_of(start, "start").theta, graph_of(start), "the start")
+        theirs = posterior_of(start, "start").mean
+        first = assembly.aligned(theirs.theta, theirs.graph, "the start")
     sampler.fill(thetas, first, seed, progress)
     unaligned = align_labels(estimators, thetas)
     result = PosteriorDraws(Chains(graph, thetas, config.hidden, config.fixed, config.constraints))

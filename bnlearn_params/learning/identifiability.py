@@ -23,7 +23,8 @@ from bnlearn_params.inference.sampling import sampled_rows
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.estimators import Estimators, FitConfig
 from bnlearn_params.model.fitted import Fit
-from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.model.network import joint_of
+from bnlearn_params.model.posterior import Model
 
 _MOST_PARAMETERS = 120
 """Past this the rank is not computed, and only the number of observable cells bounds it."""
@@ -89,7 +90,7 @@ def _mixture_labels(graph: Graph, config: FitConfig) -> set[int]:
     }
 
 
-def warn_if_unidentified(fit: Fit, start: Network | None) -> None:
+def warn_if_unidentified(fit: Fit, start: Model | None) -> None:
     """Compare the free parameters of the hidden nodes' families with what the data can tell.
 
     Time, constraints and the zeros of EM's `start` can each identify more, so they are not judged.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bnlearn_params.errors import nonnegative_number, whole_number
 from bnlearn_params.model.draws import as_network
-from bnlearn_params.model.network import Network
+from bnlearn_params.model.posterior import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class EMOptions:
     max_iter: int = 1000
     tol: float = 1e-9
     restarts: int | None = None
-    start: Network | None = None
+    start: Model | None = None
     seed: int | None = 0
     accelerate: bool = True
 

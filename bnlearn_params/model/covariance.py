@@ -24,12 +24,13 @@ from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.information import Information
 
 _FUNCTIONS_AT_ONCE = 64
-_HIDDEN_SHARE = 0.05
+_HIDDEN_SHARE = 0.1
 """A direction can be a ridge only if the data leaves it under this share of its information."""
 _RIDGE_CASES = 4.0
 """It is one if that is worth fewer cases than this, or…"""
-_RIDGE_PRIORS = 2.0
-"""…is less than so many times what the prior gives it alone."""
+_RIDGE_PRIORS = 4.0
+"""…is less than so many times what the prior gives it alone. On a curved ridge, the data's
+slope against the prior adds about as much again."""
 
 
 class Loadings(NamedTuple):

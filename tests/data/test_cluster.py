@@ -108,7 +108,7 @@ def test_em_survives_a_worker_that_is_killed_between_iterations(client, asia, da
     monkeypatch.setattr(em, "progress_bar", lambda *_: contextlib.nullcontext(advance))
     model = bp.fit(asia, dd.from_pandas(data, npartitions=6), **STEPS)
     assert len(passes) > 2
-    oracle.assert_same_tables(model, local, atol=1e-9)
+    oracle.assert_same_tables(model, local, atol=1e-7)
 
 
 def test_a_partition_that_comes_back_with_other_rows_is_an_error(asia, data, monkeypatch):

@@ -139,7 +139,7 @@ def test_intervals_on_an_effect_cover(risk):
     assert ((effects["lower"] <= 0.7 * risk) & (0.7 * risk <= effects["upper"])).mean() > 0.88
 
 
-@pytest.mark.filterwarnings("ignore:The data cannot identify", "ignore:.*too narrow")
+@pytest.mark.filterwarnings("ignore:The data cannot identify")
 def test_a_hidden_confounder_draws_a_warning():
     data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(50, 3)), columns=list("xyz"))
     confounded, blocked = (
