@@ -46,6 +46,7 @@ from bnlearn_params.learning.fitting import given_counts
 from bnlearn_params.learning.over_time import reader_for
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.relabelling import align_labels
+from bnlearn_params.learning.shared_draws import with_shared_trends
 from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
 from bnlearn_params.model.counts import Counts
 from bnlearn_params.model.draws import Chains, PosteriorDraws
@@ -141,12 +142,13 @@ def sample_posterior(
     if start is not None:
         theirs = posterior_of(start, "start").mean
         first = assembly.aligned(theirs.theta, theirs.graph, "the start")
-    sampler.fill(thetas, first, seed, progress)
+    random = generator(seed)
+    sampler.fill(thetas, first, random, progress)
     unaligned = align_labels(estimators, thetas)
-    result = PosteriorDraws(Chains(graph, thetas, config.hidden, config.fixed, config.constraints))
+    drawn = Chains(graph, thetas, config.hidden, config.fixed, config.constraints)
     if parts:
-        _warn_if_chains_disagree(result, unaligned)
-    return result
+        _warn_if_chains_disagree(PosteriorDraws(drawn), unaligned)
+    return PosteriorDraws(drawn._replace(thetas=with_shared_trends(estimators, thetas, random)))
 
 
 def _allocate(assembly: Assembly, chains: int, draws: int) -> Floats:

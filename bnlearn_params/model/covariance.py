@@ -142,13 +142,9 @@ class Covariance:
     # Draws of x
 
     def _own_shares(self) -> Floats:
-        """Return for each axis the share of its row's variance that the shared trend leaves."""
         shares = np.ones(self.axes.size)
         for part, loadings in self.loadings.values():
-            shape = loadings.shape[:2]
-            shared = (self.variances[part].reshape(shape) * (loadings**2).sum(2)).sum(1)
-            free = np.maximum(self.axes.is_free[part].reshape(shape).sum(1), 1)
-            shares[part] = np.maximum(1 - shared / free, 0).repeat(shape[1])
+            shares[part] = own_shares(loadings, self.variances[part], self.axes.is_free[part])
         return shares
 
     def with_shared_trends(self) -> Floats:
@@ -213,6 +209,14 @@ class Covariance:
             without = (self._without_ridges**2).sum(1)
             result[self.places] = without < self.matrix.diagonal() / 2
         return result
+
+
+def own_shares(loadings: Floats, variances: Floats, is_free: Flags) -> Floats:
+    """Return for each axis of a table the share of its row's variance that is not shared."""
+    rows, states, _ = loadings.shape
+    shared = (variances.reshape(rows, states) * (loadings**2).sum(2)).sum(1)
+    free = np.maximum(is_free.reshape(rows, states).sum(1), 1)
+    return np.asarray(np.maximum(1 - shared / free, 0).repeat(states))
 
 
 def _standardised(noise: Floats) -> Floats:

@@ -112,12 +112,9 @@ class Uncertainty:
             # A survey's sandwich has the shared part in it already.
             if self.freedom < math.inf and self.within_rows.is_dense[part].any():
                 continue
-            scores = self._table_axes.scores_of_counts(part, by_factor)
-            # C allows for the 1 in a Dirichlet's variance, which does not hold its mean back.
-            known = self.within_rows.sparse_variances[part]
-            totals = effective_totals(self._table_axes.totals[part], known)
-            totals = totals.reshape(*scores.shape[:2], 1)
-            loadings[v] = Loadings(part, scores * (totals + 1) / totals)
+            axes, variances = self._table_axes, self.within_rows.sparse_variances[part]
+            totals = effective_totals(axes.totals[part], variances)
+            loadings[v] = Loadings(part, axes.loadings(part, by_factor, totals))
         return loadings
 
     def overstated_cases(self, v: int) -> Floats:

@@ -6,6 +6,7 @@ from hypothesis import given
 from scipy import stats
 
 import bnlearn_params as bp
+from bnlearn_params.learning import gibbs
 from tests import oracle
 
 K2 = bp.priors.Symmetric(1)
@@ -104,3 +105,29 @@ def test_a_prediction_interval_from_nine_values_among_many_rows_is_that_of_least
     got = bp.predict_interval(bp.fit(graph, data, **fixed), pd.DataFrame({"x": [2.0]}), "y")
     theirs = sm.OLS(y[:9], sm.add_constant(x[:9])).fit().get_prediction([1, 2]).conf_int(obs=True)
     assert got.loc[0, ["lower", "upper"]].to_numpy() == pytest.approx(theirs[0], abs=0.02)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_draws_share_the_learned_priors_uncertainty_as_a_fit_does(gaps, monkeypatch):
+    """Drawn apart, the 486 rows would give an interval less than half as wide."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers(3, size=(600, 5))).add_prefix("c")
+    data["t"] = random.integers(2, size=600)
+    edges = [(v, "y") for v in data]
+    data["y"] = np.where(random.random(600) < gaps, np.nan, random.random(600) < 0.4)
+    crude = 3.92 * data.groupby("t")["y"].sem().pow(2).sum() ** 0.5
+
+    def drawn():
+        return bp.sample_posterior(edges, data, draws=400, chains=2, seed=0)
+
+    def width(model):
+        return np.diff(bp.effect(model, "y", "t").iloc[-1][["lower", "upper"]]).item() / crude
+
+    draws = drawn()
+    assert width(draws) == pytest.approx(1, abs=0.2)
+    assert width(bp.fit(edges, data)) == pytest.approx(1, abs=0.2)
+    monkeypatch.setattr(gibbs, "with_shared_trends", lambda estimators, thetas, random: thetas)
+    apart = drawn()
+    assert width(apart) < 0.6
+    for got, want in zip(*(x.posterior("y").interval() for x in (draws, apart)), strict=True):
+        assert got == pytest.approx(want, abs=1e-12)

@@ -26,6 +26,7 @@ from bnlearn_params.nodes.axes import SMALL_STEP, Axes, Blocks
 from bnlearn_params.nodes.statistics import S
 from bnlearn_params.nodes.table.layout import RowLayout
 
+_TINY = 1e-300
 _LEAST_TOTAL = 0.01
 """The concentration of a row whose variance comes out as more than any probability can have."""
 
@@ -152,17 +153,19 @@ class RowAxes(Axes[S]):
         by_step = by_root - step / height * self._row_sums(by_root * self.roots)
         return self._by_rows(_Basis.project, by_step) / self.scales
 
-    def scores_of_counts(self, part: slice, counts: Floats) -> Floats:
-        """Return the score of each of some sets of counts in one table, whose cells are `part`.
+    def loadings(self, part: slice, by_factor: Floats, totals: Floats) -> Floats:
+        """Return how far some factors shift the score of the table whose cells are `part`.
 
-        The counts have the axes (row, state, set), and the result (row, axis, set).
+        Each moves the pseudo-counts as `by_factor` says, which has the axes (row, state, factor).
+        The result has (row, axis, factor). `totals` has the effective total of each cell's row.
         """
-        [whole] = (basis for basis in self.bases if basis.cells.shape[1] == counts.shape[1])
-        first = int(whole.cells[:, 0].searchsorted(part.start))
-        basis = whole.of_rows(np.arange(first, first + len(counts)))
-        scales = basis.roots * self.scales[basis.cells] / 2
-        by_set = np.moveaxis(counts, 2, 0) / np.where(scales > 0, scales, np.inf)
-        return np.moveaxis(basis.project(by_set), 0, 2)
+        rows, states, _ = by_factor.shape
+        [whole] = (basis for basis in self.bases if basis.cells.shape[1] == states)
+        basis = whole.of_rows(whole.cells[:, 0].searchsorted(part.start) + np.arange(rows))
+        # The covariance allows for the 1 in a Dirichlet's variance, which holds no mean back.
+        scales = (self.roots * self.scales)[part] / 2 * totals / (totals + 1)
+        divisors = np.where(scales > 0, scales, np.inf).reshape(rows, states)
+        return np.moveaxis(basis.project(np.moveaxis(by_factor, 2, 0) / divisors), 0, 2)
 
     # Information and variances
 
@@ -209,23 +212,37 @@ class RowAxes(Axes[S]):
         Each axis gets independent Beta variates, which are then put in the rank order of its x.
         That is the Gaussian copula, with no need for the Beta's slow quantile function.
         """
-        from scipy.special import expit
-
         free, totals = self.is_free, effective_totals(self.totals, variances)
         sides = (np.maximum(totals * side, 1e-290)[free] for side in (self.centre, self.after))
-        own, later = (log_gammas(side[:, None], random, (len(side), len(x))) for side in sides)
-        log_odds = np.empty_like(own)
-        np.put_along_axis(log_odds, x.T[free].argsort(axis=1), np.sort(own - later, axis=1), 1)
+        own, later = (log_gammas(side, random, (len(x), len(side))) for side in sides)
+        return self.from_log_odds(in_rank_order(own - later, x[:, free]))
+
+    def log_odds(self, thetas: Floats) -> Floats:
+        """Return those of each state against the later ones, with the axes (draw, free axis)."""
+        after = self._by_rows(lambda basis, own: _sums_after(own), thetas)
+        return np.log(np.maximum(thetas, _TINY) / np.maximum(after, _TINY))[:, self.is_free]
+
+    def from_log_odds(self, log_odds: Floats) -> Floats:
+        """Undo `log_odds`, by breaking each row's stick."""
+        from scipy.special import expit
 
         # A dead axis gives its state all of the stick that is left, or else none of it.
-        logits = np.tile(np.where(self.after > 0, -np.inf, np.inf), (len(x), 1))
-        logits[:, free] = log_odds.T
-        drawn = np.ones(x.shape)
+        logits = np.tile(np.where(self.after > 0, -np.inf, np.inf), (len(log_odds), 1))
+        logits[:, self.is_free] = log_odds
+        thetas = np.ones(logits.shape)
         for cells, *_ in self.bases:
             shares, remainders = expit(logits[:, cells]), expit(-logits[:, cells])
             shares[..., 1:] *= remainders.cumprod(-1)[..., :-1]
-            drawn[:, cells] = shares
-        return np.where(self._row_sums(free.astype(np.float64)) > 0, drawn, self.centre)
+            thetas[:, cells] = shares
+        return np.where(self._row_sums(self.is_free.astype(np.float64)) > 0, thetas, self.centre)
+
+
+def in_rank_order(values: Floats, like: Floats) -> Floats:
+    """Rearrange each column of `values`, so that it has the ranks of that column of `like`."""
+    # Sorting is much faster along the last axis.
+    result, order = np.empty(like.T.shape), np.ascontiguousarray(like.T).argsort(axis=1)
+    np.put_along_axis(result, order, np.sort(np.ascontiguousarray(values.T), axis=1), axis=1)
+    return result.T
 
 
 def log_gammas(shapes: Floats, random: np.random.Generator, size: tuple[int, int]) -> Floats:
