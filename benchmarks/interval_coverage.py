@@ -1,6 +1,7 @@
 """The one table of how often each sort of 95% interval holds the truth, and how wide it is.
 
-TRIALS and SEED in the environment change the run. The published one has the defaults.
+TRIALS and SEED in the environment change the run. The published one has the defaults, and takes
+about an hour.
 """
 
 import os
@@ -72,7 +73,7 @@ def row(kind, data, trial, trials=TRIALS):
             warnings.filterwarnings("ignore", ".*could confound it")  # a hidden x always draws it
             results.append(list(trial(random)))
         warned += any(issubclass(own.category, bp.BayesNetWarning) for own in heard)
-    return [kind, data, *cells(np.mean(results, axis=0)), f"{warned / trials:.0%}"]
+    return [kind, data, trials, *cells(np.mean(results, axis=0)), f"{warned / trials:.0%}"]
 
 
 def cells(scores):
@@ -89,7 +90,8 @@ def crossed_rows(outcomes=designs.OUTCOMES, names=designs.DESIGNS):
             def trial(random, questions=questions, learn=learn):
                 return questions.scores(learn(questions.truth, random), random)
 
-            yield row(outcome, name, trial, TRIALS // 2 if "Gibbs" in name else TRIALS)
+            is_slow = "age" in questions.truth.nodes or "Gibbs" in name
+            yield row(outcome, name, trial, TRIALS // 2 if is_slow else TRIALS)
 
 
 def network_trial(network, gaps, answers, random):
@@ -142,9 +144,9 @@ def all_rows():
     yield from network_rows()
     yield from sparse_rows()
     for name, *scores in imputation_rows(TRIALS):
-        yield ["Rubin's rules", name, *cells([scores]), ""]
+        yield ["Imputation", name, TRIALS, *cells([scores]), ""]
 
 
 def coverage():
     title = "Coverage of 95% intervals, in percent, and their mean width"
-    table(title, ["Kind", "Data", *SORTS, "Trials with a warning"], all_rows())
+    table(title, ["Kind", "Data", "Trials", *SORTS, "Warned"], all_rows())

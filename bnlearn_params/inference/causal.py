@@ -37,7 +37,7 @@ from bnlearn_params.model.uncertainty import Uncertainty
 from bnlearn_params.nodes.gaussian.model import Gaussian
 
 _DRAWS = 2000
-_MOST_DRAWN_CELLS = 1000
+_MOST_DRAWN_CELLS = 200
 """Draws are exact, and for tables of up to so many cells they are quick. Otherwise, a discrete
 target takes the delta method."""
 

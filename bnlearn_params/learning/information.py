@@ -28,14 +28,16 @@ from bnlearn_params.learning.em import Problem
 from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.information import MOST_AXES
+from bnlearn_params.progress import progress_bar
 
 _NEGLIGIBLE_SHARE = 1e-3
 """An axis with less of its information in doubt needs no correction but that of its variance."""
 _LEAST_STEP = 1e-9
 """A shorter step belongs to an event with under a millionth of a case, and drowns in rounding."""
 _LEAST_INFORMATION = 1e-9
+_STEPPED_AXES = 64
 _STEPPED_CELLS = 2**20
-"""The most numbers in the values of θ that are stepped to at once."""
+"""The most axes that are stepped along at once, and the most numbers in their values of θ."""
 
 
 def is_measurable(axes: NetworkAxes) -> Flags:
@@ -72,7 +74,7 @@ def places_with_gaps(fit: Fit, axes: NetworkAxes) -> Ints | None:
 
 def stepped_thetas(axes: NetworkAxes, places: Ints) -> Iterator[tuple[slice, Floats]]:
     """Yield runs of the places, each with θ after a small step along every one of them."""
-    for span in spans(len(places), max(_STEPPED_CELLS // axes.size, 1)):
+    for span in spans(len(places), min(max(_STEPPED_CELLS // axes.size, 1), _STEPPED_AXES)):
         if span[0] < span[1]:
             yield slice(*span), axes.stepped(places[slice(*span)])
 
@@ -91,9 +93,11 @@ class MissingInformation:
             return matrix
         centre = axes.assembly.values(axes.centre)
         unrestricted = cache(lambda k: shard[k].solver.expectation(centre, shard[k].weights))
-        for span, thetas in stepped_thetas(axes, places):
-            changes = self._changes(shard, unrestricted, places[span], thetas)
-            matrix[span] = axes.along(changes)[:, places] / axes.steps[places[span], None]
+        with progress_bar("Error bars", "parameters", None, len(places)) as advance:
+            for span, thetas in stepped_thetas(axes, places):
+                changes = self._changes(shard, unrestricted, places[span], thetas)
+                matrix[span] = axes.along(changes)[:, places] / axes.steps[places[span], None]
+                advance(len(thetas))
         return (matrix + matrix.T) / 2
 
     def _changes(
