@@ -313,7 +313,7 @@ class _Batch:
         if not (len(occupied) and self.tilt_designs[0].predictors):
             return alpha, alpha
         fitted = self._rows(occupied, alpha)
-        effects = MainEffects(fitted, len(self.nodes), max(d.size for d in self.tilt_designs))
+        effects = MainEffects(fitted, self.tilt_designs)
         tilted = np.empty_like(alpha)
         for rows in self._chunks(~self.is_occupied):
             tilted[rows] = effects.tilted(self._rows(rows, alpha))

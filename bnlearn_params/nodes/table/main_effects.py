@@ -16,16 +16,21 @@ the regression's score is
 The tilted table therefore predicts nearly the counts that were seen with each state of each parent.
 Small-area estimation calls this benchmarking.
 
+A parent of many states, such as a site, has few cases in each, so its coefficients stay shrunk. If
+it confounds another parent, that one would take up what is left. So the prior lets a site's
+coefficient depend on the mix of the other parents' states at that site (`_prior_precision`).
+
 δ is uncertain, and all rows share it. That widens each row's Dirichlet (`MainEffects.variance`),
 and makes the rows move together (`shared_factors.py`).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints, normalised
-from bnlearn_params.nodes.table.row_means import curvature_bound
+from bnlearn_params.nodes.table.row_means import Design, curvature_bound
 
 TILT_SD = 0.4
 """The prior sd of a coefficient. It keeps a handful of cases from undoing the smoothing."""
@@ -34,6 +39,10 @@ DOUBT_SD = 1.0
 for the error of the trends, which were fitted to the same cases."""
 MOST_STATES = 300
 """A parent with more states gets no tilt, since the cost grows as the cube of their number."""
+MANY_STATES = 10
+"""From this number of states on, a parent is treated as a site."""
+MIX_SD = 1.0
+"""The prior sd of the slope of a site's coefficient on its share of another parent's state."""
 
 _MOST_STEPS = 10
 """Newton's method gives up after these."""
@@ -78,13 +87,49 @@ def sums_by_place(places: Ints, values: Floats, length: int) -> Floats:
     return sums.astype(np.float64, copy=False).reshape(length, width)
 
 
+def _mixes(design: Design, features: Ints, cases: Floats) -> Floats:
+    """Return B, by (feature, feature), for a table with some `cases` in rows with these `features`.
+
+    For a state j of a site, and k of a parent that is no site, B[j, k] is P(k | j) − P(k) among the
+    cases. All else is 0.
+    """
+    size, is_site = design.size, np.array(design.predictor_cards) >= MANY_STATES
+    sites, others = features[:, 1:][:, is_site], features[:, 1:][:, ~is_site]
+    pairs = (sites[:, :, None] * size + others[:, None]).reshape(len(cases), -1)
+    joint = sums_by_place(pairs, cases[:, None], size**2).reshape(size, size)
+    of_sites, of_others = (sums_by_place(x, cases[:, None], size) for x in (sites, others))
+    mixes: Floats = (joint - of_sites * of_others.T / cases.sum()) / (of_sites + 1e-300)
+    return mixes
+
+
+def _prior_precision(rows: Rows, designs: Sequence[Design]) -> Floats:
+    """Return the precision of each state's δ, with the axes (table, feature, feature).
+
+    δ = u + B γ, with independent u and γ, has the covariance TILT_SD² I + MIX_SD² B Bᵀ. These are
+    correlated random effects (Mundlak's device). The score of γ makes the other parents' effects
+    agree with the comparisons within sites, however far u is shrunk.
+    """
+    identity = np.eye(max(design.size for design in designs))
+    precision = np.tile(identity / TILT_SD**2, (len(designs), 1, 1))
+    for t, design in enumerate(designs):
+        cards = design.predictor_cards
+        if min(cards) < MANY_STATES <= max(cards) and (is_own := rows.tables == t).any():
+            mixes = _mixes(design, rows.features[is_own], rows.counts[is_own].sum(1))
+            own = slice(design.size)
+            covariance = TILT_SD**2 * identity[own, own] + MIX_SD**2 * mixes @ mixes.T
+            precision[t, own, own] = np.linalg.inv(covariance)
+    return precision
+
+
 class MainEffects:
-    """δ for some tables of at most `size` features, fitted to their occupied `rows`.
+    """δ for some tables with these `designs`, fitted to their occupied `rows`.
 
     As in `row_means.py`, a diagonal stands in for the Hessian's terms between states.
     """
 
-    def __init__(self, rows: Rows, tables: int, size: int) -> None:
+    def __init__(self, rows: Rows, designs: Sequence[Design]) -> None:
+        self._precision = _prior_precision(rows, designs)
+        tables, size, _ = self._precision.shape
         self._rows, self._size = rows, size
         self._places = places = rows.tables[:, None] * size + rows.features
         # δ has the axes (table and feature, state).
@@ -95,7 +140,8 @@ class MainEffects:
             score = sums_by_place(places, weights * (observed - means), tables * size)
             curvature = weights * curvature_bound(means, means.shape[1])
             self._information = self._cross_products(curvature)
-            step, standardised = self._newton_step(score - self._delta / TILT_SD**2)
+            pull = self._precision @ self._delta.reshape(tables, size, -1)
+            step, standardised = self._newton_step(score - pull.reshape(score.shape))
             self._delta += step
             if standardised <= _TOLERANCE:
                 break
@@ -113,7 +159,7 @@ class MainEffects:
     def _newton_step(self, gradient: Floats) -> tuple[Floats, float]:
         """Return a step for δ, and the most standard errors by which it moves a coefficient."""
         # The intercept, feature 0, is not tilted. That would make rare events' intervals too low.
-        hessian = self._information[..., 1:, 1:] + np.eye(self._size - 1) / TILT_SD**2
+        hessian = self._information[..., 1:, 1:] + self._precision[:, None, 1:, 1:]
         by_state = gradient.reshape(len(hessian), self._size, -1).swapaxes(1, 2)
         step = np.zeros_like(by_state)
         step[..., 1:] = np.linalg.solve(hessian, by_state[..., 1:, None])[..., 0]

@@ -66,9 +66,13 @@ class Design(NamedTuple):
         return [k for k, card in enumerate(self.cards) if 1 < card <= self.most_states]
 
     @property
+    def predictor_cards(self) -> list[int]:
+        return [self.cards[k] for k in self.predictors]
+
+    @property
     def size(self) -> int:
         """The number of features: the intercept, then each state of each predictor."""
-        return 1 + sum(self.cards[k] for k in self.predictors)
+        return 1 + sum(self.predictor_cards)
 
     def features(self, rows: Ints) -> Ints:
         """Return the features that apply to some rows, with the axes (row, 1 + predictor)."""
@@ -90,7 +94,7 @@ class Prediction(NamedTuple):
 def _decoding(design: Design) -> Ints:
     """Return the stride, number of states and first feature of the intercept and each predictor."""
     strides = strides_of(design.cards)
-    cards = [1, *(design.cards[k] for k in design.predictors)]
+    cards = [1, *design.predictor_cards]
     return np.array([[1, *(strides[k] for k in design.predictors)], cards, starts_of(cards)[:-1]])
 
 

@@ -25,7 +25,7 @@ _CHUNK_NUMBERS = 2**20
 def _affordable(design: Design, states: int) -> Design:
     """Return the design without the parents that make H too large."""
     while design.predictors and design.size * (states - 1) > _MOST_COEFFICIENTS:
-        design = design._replace(most_states=max(design.cards[k] for k in design.predictors) - 1)
+        design = design._replace(most_states=max(design.predictor_cards) - 1)
     return design
 
 
