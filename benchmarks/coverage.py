@@ -1,6 +1,7 @@
 """Whether the default prior's intervals hold the truth, on rare events too."""
 
 import itertools
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -122,11 +123,14 @@ STUDIES = {
     "Five confounders, no effect": Study((4,) * 5, 1000, 0, on_outcome=0.4, on_treatment=0.4),
     "Eight confounders": Study((2,) * 8, 3000, 2, on_outcome=0.3, on_treatment=0.3),
     "Confounding by 50 sites": Study((50,), 1000, 0, on_outcome=0.6, on_treatment=0.6),
+    "Confounding by 150 sites": Study((150,), 1950, 0, on_outcome=0.6, on_treatment=0.6),
+    "Confounding by 250 sites, an effect": Study((250,), 2000, 2, 0.2, 3, 0.8, 0.8),
+    "Confounding by 400 sites": Study((400,), 4000, 0, on_outcome=0.6, on_treatment=0.6),
 }
 
 
 def effect_trial(random, study):
-    """Return whether the interval holds the effect, its error and width, and the crude width."""
+    """Return whether the interval holds and warns, its error and width, and the crude width."""
     scores = sum(np.ix_(*(random.normal(size=card) for card in study.covariates)), np.zeros(()))
     slope = study.errors / np.sqrt(study.rows * study.risk * (1 - study.risk) / 4)
     logits = np.zeros((*scores.shape, 2, study.outcomes))
@@ -144,21 +148,26 @@ def effect_trial(random, study):
     tables |= {"t": treated if study.on_treatment else [0.5, 0.5], "y": risks}
     data = bp.sample(bp.Network(graph, tables), study.rows, seed=random)
 
-    found = bp.effect(bp.fit(graph, data), "y", "t").loc[(1, 1)]
+    model = bp.fit(graph, data)
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        found = bp.effect(model, "y", "t").loc[(1, 1)]
     crude = (data["y"] == 1).groupby(data["t"], observed=True).sem().pow(2).sum() ** 0.5
     inside = found["lower"] <= truth <= found["upper"]
-    return inside, found["difference"] - truth, found["upper"] - found["lower"], 3.92 * crude
+    width = found["upper"] - found["lower"]
+    return inside, bool(heard), found["difference"] - truth, width, 3.92 * crude
 
 
 def effect_row(name, study, trials=300):
     random = np.random.default_rng(2)
-    inside, bias, width, crude = np.mean([effect_trial(random, study) for _ in range(trials)], 0)
+    results = [effect_trial(random, study) for _ in range(trials)]
+    inside, warned, bias, width, crude = np.mean(results, 0)
     cells = f"{inside:.3f}", f"{width / crude:.2f}", f"{3.92 * bias / crude:+.2f}"
-    return [name, f"{study.rows:,}", study.errors, *cells]
+    return [name, f"{study.rows:,}", study.errors, *cells, f"{warned:.0%}"]
 
 
 def effects():
-    header = ["Study", "Rows", "Effect", "Coverage", "Width over the crude one", "Bias"]
+    header = ["Study", "Rows", "Effect", "Coverage", "Width over the crude one", "Bias", "Warned"]
     title = "95% intervals of `effect` under the default prior. Effect and bias in standard errors"
     table(title, header, itertools.starmap(effect_row, STUDIES.items()))
 

@@ -55,6 +55,8 @@ from bnlearn_params.nodes.table.constraints import Constraint, read_constraints
 
 FORMAT = "bnlearn-params"
 VERSIONS = 1, 2, 3
+_UNTILTED_RULE, _TILTED_RULE = 1, 2
+"""How `priors.Hierarchical` learns. Earlier releases wrote no rule, and ignore the key."""
 
 
 def write(model: Model) -> Iterator[str]:
@@ -136,6 +138,7 @@ def _write_fit(fit: Fit) -> dict[str, Json]:
         zeros=config.zeros,
         cases=[_write_cases(assembly.graph, v, cases) for v, cases in fit.cases.items()],
         version_2_defaults=config.has_version_2_defaults,
+        prior_rule=None if config.has_untilted_prior else _TILTED_RULE,
         information=_write_information(fit),
     )
 
@@ -233,7 +236,15 @@ def _read_config(assembly: Assembly, fit: Json, version: int) -> FitConfig:
     prior, constraints = read_saved_prior(fit["prior"]), _read_constraints(graph, fit, fixed)
     config = FitConfig(fit["method"], prior, fit["missing"], hidden, fixed, constraints, marks)
     zeros = _read_zeros(assembly, fit.get("zeros", ()))
-    return replace(config, zeros=zeros, has_version_2_defaults=has_old_defaults)
+    config = replace(config, zeros=zeros, has_version_2_defaults=has_old_defaults)
+    return replace(config, has_untilted_prior=_read_prior_rule(fit) == _UNTILTED_RULE)
+
+
+def _read_prior_rule(fit: Json) -> int:
+    rule = whole_number("prior_rule", fit.get("prior_rule", _UNTILTED_RULE), _UNTILTED_RULE)
+    if rule > _TILTED_RULE:
+        raise ValueError(f"its prior_rule is {rule}. If a newer release wrote it, upgrade {FORMAT}")
+    return rule
 
 
 def _read_history(report: Json) -> FitHistory:

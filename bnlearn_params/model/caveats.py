@@ -7,6 +7,7 @@ from bnlearn_params.errors import advice, listed
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.model.information import MOST_AXES
 from bnlearn_params.model.report import supports
+from bnlearn_params.nodes.table.main_effects import MOST_STATES
 
 if TYPE_CHECKING:
     from bnlearn_params.model.fitted import Fit
@@ -22,7 +23,7 @@ def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
     """Return the caveats of answers about some nodes, or with None those of all parameters."""
     graph = fit.joint.graph
     asked = set(range(len(graph.nodes)) if nodes is None else nodes)
-    return [*_of_the_data(fit), *_of_the_nodes(fit, asked)]
+    return [*_of_the_data(fit), *_of_the_nodes(fit, asked), *_of_the_learned_prior(fit, asked)]
 
 
 def _of_the_data(fit: "Fit") -> Iterator[str]:
@@ -52,29 +53,53 @@ def _of_the_data(fit: "Fit") -> Iterator[str]:
 def _of_the_nodes(fit: "Fit", asked: set[int]) -> Iterator[str]:
     graph, information = fit.joint.graph, fit.information()
 
-    def names(nodes: Iterable[int]) -> str:
-        return listed(dict.fromkeys(graph.nodes[graph.sources[v]] for v in sorted(nodes)), 6)
-
     if information and (unidentified := _unidentified(fit, asked)):
         yield (
-            f"The data hardly identifies the parameters of {names(unidentified)}, so these "
+            f"The data hardly identifies the parameters of {_names(graph, unidentified)}, so these "
             "intervals rest on the prior, and on an approximation that is poor there. Use "
             "sample_posterior, give an informative prior, or fix a table."
         )
     ancestors = _ancestors(graph, asked) if information or fit.config.method == "mle" else set()
     if information and (unclustered := ancestors.intersection(information.design.unclustered)):
         yield (
-            f"These intervals cannot allow for the survey's clusters in {names(unclustered)}, and "
-            "may be too narrow. Each row of a table needs cases from several clusters, and all "
-            f"tables together at most {MOST_AXES:,} parameters. Give those nodes fewer parents or "
-            "states."
+            "These intervals cannot allow for the survey's clusters in "
+            f"{_names(graph, unclustered)}, and may be too narrow. Each row of a table needs cases "
+            f"from several clusters, and all tables together at most {MOST_AXES:,} parameters. "
+            "Give those nodes fewer parents or states."
         )
     if fit.config.method == "mle" and (thin := ancestors & _thin_tables(fit)):
         yield (
-            f"Many rows of {names(thin)} have under {_FEW_CASES} cases, so maximum likelihood and "
-            "its confidence intervals are unreliable there. Use the default method, or give those "
-            "nodes fewer parents."
+            f"Many rows of {_names(graph, thin)} have under {_FEW_CASES} cases, so maximum "
+            "likelihood and its confidence intervals are unreliable there. Use the default method, "
+            "or give those nodes fewer parents."
         )
+
+
+def _of_the_learned_prior(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    graph, estimators = fit.joint.graph, fit.estimators
+    if not (estimators.shrunk_tables or estimators.confounded_tables):
+        return
+    ancestors = _ancestors(graph, asked)
+    if shrunk := ancestors & estimators.shrunk_tables:
+        are_counts_enough = not (fit.sufficient.expected or fit.history.design)
+        shortcut = ", or on its counts: fit(model.structure, model.counts)" * are_counts_enough
+        yield (
+            "This model keeps the default prior of the earlier release that saved it, which "
+            f"shrinks the effects of the parents of {_names(graph, shrunk)}. These intervals may "
+            f"miss for that. Fit it again on all rows{advice(shortcut, '')}."
+        )
+    if confounded := ancestors.intersection(estimators.confounded_tables):
+        sites = _names(graph, {u for v in confounded for u in estimators.confounded_tables[v]})
+        yield (
+            f"The default prior cannot adjust {_names(graph, confounded)} for {sites}, with over "
+            f"{MOST_STATES} states, so the effects of the other parents stay confounded and these "
+            "intervals may miss. Merge those states into about ten groups, by their share of cases "
+            "with the cause."
+        )
+
+
+def _names(graph: Graph, nodes: Iterable[int]) -> str:
+    return listed(dict.fromkeys(graph.nodes[graph.sources[v]] for v in sorted(nodes)), 6)
 
 
 def _ancestors(graph: Graph, nodes: set[int]) -> set[int]:

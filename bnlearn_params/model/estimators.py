@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bnlearn_params.graph.time import First
 from bnlearn_params.model.assembly import Assembly, Statistics, sharing_error
 from bnlearn_params.nodes.estimator import Estimator, Frozen, Prior, Setup
 from bnlearn_params.nodes.table.constraints import Constraint
+from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS
 
 Priors = Prior | Mapping[Any, Prior] | None
@@ -26,7 +28,7 @@ class FitConfig:
     """The arguments of `fit`, checked, which `update` carries on with. Nodes are given by number.
 
     `zeros` are the parameters that EM's start held at zero. A model from an older file
-    `has_version_2_defaults` for its priors.
+    `has_version_2_defaults` for its Gaussian priors, or `has_untilted_prior` for its tables.
     """
 
     method: str
@@ -38,6 +40,7 @@ class FitConfig:
     interventions: tuple[tuple[int, Label], ...] = ()
     zeros: Zeros = ()
     has_version_2_defaults: bool = False
+    has_untilted_prior: bool = False
 
 
 def priors_by_node(assembly: Assembly, prior: Priors) -> dict[int, Prior]:
@@ -105,6 +108,20 @@ class Estimators:
     def is_blind(self) -> bool:
         return any(estimator.is_blind for estimator in self.each)
 
+    @cached_property
+    def shrunk_tables(self) -> set[int]:
+        """The nodes in which an earlier release's prior biases the effect of a parent."""
+        own, tables = self.each[0], self.assembly.tables
+        assert isinstance(own, TableEstimator)
+        return set() if own.alpha is None else tables.shrunk_nodes(own.setup, own.alpha)
+
+    @cached_property
+    def confounded_tables(self) -> dict[int, list[int]]:
+        """By node, the confounding parents that have too many states for its learned prior."""
+        own = self.each[0]
+        assert isinstance(own, TableEstimator)
+        return {} if own.alpha is None else self.assembly.tables.confounded_nodes(own.setup)
+
     def _estimator(self, k: int, priors: Mapping[int, Prior]) -> Estimator[Any]:
         assembly, config, part = self.assembly, self.config, self.assembly.parts[k]
         fixed = {v for v in config.fixed if assembly.owner[v] == k}
@@ -124,6 +141,7 @@ class Estimators:
             stored=self.restored[k] if self.restored else None,
             expected=self.expected[k] if self.expected else None,
             has_version_2_defaults=config.has_version_2_defaults,
+            has_untilted_prior=config.has_untilted_prior,
             imitates_mle=self.imitates_mle,
         )
         return assembly.models[k].estimator(setup)

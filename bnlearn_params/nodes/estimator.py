@@ -58,6 +58,8 @@ class Setup(Generic[S]):
     """The statistics of all rows as EM has filled them in, once it has run."""
     has_version_2_defaults: bool = False
     """Whether to keep the default prior of a model from a file of version 2."""
+    has_untilted_prior: bool = False
+    """Whether `priors.Hierarchical` keeps the rule of the earlier release that saved the model."""
     imitates_mle: bool = False
     """Whether this posterior is to give the confidence intervals of an MLE fit. The method is then
     "bayes", and the prior should be the one whose intervals are the classical ones."""

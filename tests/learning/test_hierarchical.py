@@ -253,3 +253,31 @@ def test_confounding_by_many_small_sites_leaves_the_effect_within_sites(sites):
     within = weights @ (events / np.maximum(cases, 1)) @ [-1, 1] / weights.sum()
     found, sd = effect_of_the_arm(np.dstack([events, cases - events]).astype(float))
     assert abs(found - within) < 0.4 * sd
+
+
+def study_at_400_sites(on_treatment, on_outcome):
+    random = np.random.default_rng(0)
+    site = np.arange(4000) % 400
+    scores = random.normal(size=400)[site]
+    t, y = 1 * (random.random((2, 4000)) < expit(np.outer([on_treatment, on_outcome], scores)))
+    return pd.DataFrame({"site": site, "t": t, "y": y})
+
+
+def effect_within_sites(data):
+    graph = bp.Structure("[site][t|site][y|site:t]", states={"site": sorted(set(data["site"]))})
+    return bp.effect(bp.fit(graph, data), "y", "t").loc[(1, 1)]
+
+
+def test_a_confounder_past_the_tilts_limit_draws_a_caveat_whose_remedy_covers():
+    data = study_at_400_sites(0.6, 0.6)
+    with pytest.warns(bp.BayesNetWarning, match="cannot adjust 'y' for 'site'.* ten groups"):
+        assert effect_within_sites(data)["lower"] > 0
+    shares = data.groupby("site")["t"].transform("mean")
+    merged = effect_within_sites(data.assign(site=pd.qcut(shares, 10, False, duplicates="drop")))
+    assert merged["lower"] < 0 < merged["upper"]
+
+
+@pytest.mark.parametrize("slopes", [(0, 0.6), (0.6, 0)])
+def test_as_many_sites_that_do_not_confound_draw_none(slopes):
+    found = effect_within_sites(study_at_400_sites(*slopes))
+    assert found["lower"] < 0 < found["upper"]

@@ -17,6 +17,9 @@ The pseudo-counts are found in four steps:
 
 Each row's Dirichlet is then its marginal posterior. `shared_uncertainty` says how they covary.
 
+Models from earlier releases' files keep the *untilted* rule that they were fitted by. It has no
+step 4, one more trend, and the capped `curvature_bound` for two states too.
+
 Arrays have the axes (row, trend, spread, state), or some of them in that order. On the spread
 axis, the smooth spreads come before the peaked ones. `docs/estimators.md` says how the constants
 were chosen.
@@ -45,6 +48,8 @@ TRENDS = (
     Trend(0.5, 6.0, 0.0, 5.0, weight=0.25),  # parents decide
     Trend(0.5, 1.2, 0.75, 20.0, weight=2.0),  # parents matter, and neighbouring states alike
 )
+_UNTILTED_TRENDS = (*TRENDS[:2], Trend(0.5, 1.2, 0.0, 2.5, weight=1.0), *TRENDS[2:])
+"""Saved models depend on these, and on the constants below. To change one, add a rule."""
 STRENGTHS = np.array([0.7, 2.0, 6.0, 20.0, 64.0, 256.0])
 """The strength s of each smooth spread, from unrelated rows to nearly equal ones."""
 PEAK_HEIGHTS = np.array([10.0, 140.0])
@@ -75,6 +80,10 @@ _LOADINGS_OF_ANY_TABLE = 2**17
 """A table may always have these, so that a huge one does not take a small one's factors."""
 _MOST_SHARING_STATES = 256
 """A node with more states shares no uncertainty, since a row costs the cube of their number."""
+
+
+def _trends(is_untilted: bool) -> tuple[Trend, ...]:
+    return _UNTILTED_TRENDS if is_untilted else TRENDS
 
 
 def _log_rising(base: Floats, steps: Floats) -> Floats:
@@ -239,12 +248,13 @@ class _Batch:
     `scores` is the log-likelihood of each component, with the axes (table, trend, spread).
     """
 
-    def __init__(self, tables: list[_Table]) -> None:
+    def __init__(self, tables: list[_Table], is_untilted: bool) -> None:
         self.nodes = [table.v for table in tables]
         self.designs = [table.design for table in tables]
         self.tilt_designs = [table.tilt_design for table in tables]
         counts = [table.counts for table in tables]
-        self.regressions = Regressions(self.designs, counts, TRENDS)
+        trends, is_exact = _trends(is_untilted), counts[0].shape[1] == 2 and not is_untilted
+        self.regressions = Regressions(self.designs, counts, trends, is_exact)
         self.first_rows = starts_of(map(len, counts))
         self.counts = np.concatenate(counts)
         self.is_fitted = np.zeros(len(self.counts), dtype=np.bool_)
@@ -256,7 +266,7 @@ class _Batch:
         # Chunks are scored here and again in `smoothed`, since keeping them all would take too much
         # memory. Most batches have only one, which this cache saves from being scored twice.
         self._scored = functools.lru_cache(1)(self._score)
-        self.scores = np.zeros((len(tables), len(TRENDS), len(STRENGTHS) + len(PEAK_SIZES)))
+        self.scores = np.zeros((len(tables), len(trends), len(STRENGTHS) + len(PEAK_SIZES)))
         for chunk, rows in enumerate(self.occupied_chunks):
             owners, firsts = np.unique(self._tables_of(rows), return_index=True)
             self.scores[owners] += np.add.reduceat(self._scored(chunk).scores, firsts)
@@ -330,7 +340,7 @@ def _row_priors(log_posteriors: Floats, priors: Floats) -> Floats:
     return (1 - OUTLIER_SHARE) * posteriors + OUTLIER_SHARE * priors
 
 
-def _table_priors(scores: Floats) -> Floats:
+def _table_priors(scores: Floats, trends: tuple[Trend, ...]) -> Floats:
     """Return each table's prior weights of the components, learned from the other tables.
 
     This is EM for the weights of a mixture. The E-step finds each table's posterior. The M-step
@@ -338,7 +348,7 @@ def _table_priors(scores: Floats) -> Floats:
     """
     tables = len(scores)
     spread_weights = [1.0] * len(STRENGTHS) + [PEAK_WEIGHT] * len(PEAK_SIZES)
-    default = normalised(np.outer([trend.weight for trend in TRENDS], spread_weights).ravel())
+    default = normalised(np.outer([trend.weight for trend in trends], spread_weights).ravel())
     priors = np.tile(default, (tables, 1))
     for _ in range(_EM_ROUNDS):
         posteriors = softmax(scores.reshape(tables, -1) + np.log(priors))
@@ -347,7 +357,7 @@ def _table_priors(scores: Floats) -> Floats:
     return priors.reshape(scores.shape)
 
 
-def _batches(layout: TableLayout, counts: Floats, nodes: list[int]) -> Iterator[_Batch]:
+def _batches(layout: TableLayout, counts: Floats, nodes: list[int]) -> Iterator[list[_Table]]:
     """Group tables that can share arrays, so that a large network takes few calls of NumPy."""
     graph = layout.graph
     alike = defaultdict(list)
@@ -363,10 +373,12 @@ def _batches(layout: TableLayout, counts: Floats, nodes: list[int]) -> Iterator[
     for tables in alike.values():
         largest = max(table.counts.size * table.tilt_design.size for table in tables)
         for start, stop in spans(len(tables), max(_BATCH_SIZE // largest, 1)):
-            yield _Batch(tables[start:stop])
+            yield tables[start:stop]
 
 
-def _learned(layout: TableLayout, counts: Floats) -> Iterator[tuple[_Batch, Floats, Floats]]:
+def _learned(
+    layout: TableLayout, counts: Floats, is_untilted: bool
+) -> Iterator[tuple[_Batch, Floats, Floats]]:
     """Yield the batches of all nodes of two or more states, with their tilted and final α."""
     cards = layout.graph.cards
     rows = dict(zip(layout.nodes, np.diff(layout.first_rows).tolist(), strict=True))
@@ -374,23 +386,28 @@ def _learned(layout: TableLayout, counts: Floats) -> Iterator[tuple[_Batch, Floa
     one_row = [v for v in layout.nodes if cards[v] > 1 and rows[v] == 1]
     many_rows = [v for v in layout.nodes if cards[v] > 1 and rows[v] > 1]
     for nodes in filter(None, [one_row, many_rows]):
-        batches = list(_batches(layout, counts, nodes))
-        priors = _table_priors(np.concatenate([batch.scores for batch in batches]))
+        batches = [_Batch(tables, is_untilted) for tables in _batches(layout, counts, nodes)]
+        scores = np.concatenate([batch.scores for batch in batches])
+        priors = _table_priors(scores, _trends(is_untilted))
         first_tables = starts_of(len(batch.nodes) for batch in batches)
         for batch, batch_priors in zip(batches, np.split(priors, first_tables[1:-1]), strict=True):
-            yield batch, *batch.benchmarked(batch.smoothed(batch_priors))
+            alpha = batch.smoothed(batch_priors)
+            tilted, final = (alpha, alpha) if is_untilted else batch.benchmarked(alpha)
+            yield batch, tilted, final
 
 
-def learned_pseudo_counts(layout: TableLayout, counts: Floats) -> Floats:
+def learned_pseudo_counts(layout: TableLayout, counts: Floats, is_untilted: bool = False) -> Floats:
     """Return α for every cell of `layout`. A node with one state has nothing to learn: α = 1."""
     alpha = np.ones(layout.size)
-    for batch, _, final in _learned(layout, counts):
+    for batch, _, final in _learned(layout, counts, is_untilted):
         places = np.array([layout.place[v] for v in batch.nodes])
         alpha[ranges(layout.offsets[places], layout.offsets[places + 1])] = final.ravel()
     return alpha
 
 
-def shared_uncertainty(layout: TableLayout, counts: Floats) -> dict[int, Floats]:
+def shared_uncertainty(
+    layout: TableLayout, counts: Floats, is_untilted: bool = False
+) -> dict[int, Floats]:
     """Return, by node, how far α moves for one sd of each factor that the table's rows share.
 
     The factors are independent standard normals, and the axes are (row, state, factor). A table
@@ -398,7 +415,7 @@ def shared_uncertainty(layout: TableLayout, counts: Floats) -> dict[int, Floats]
     Tables of one row, or of one or very many states, are left out.
     """
     found = {}
-    for batch, tilted, final in _learned(layout, counts):
+    for batch, tilted, final in _learned(layout, counts, is_untilted):
         for t, v in enumerate(batch.nodes):
             part = slice(*batch.first_rows[t : t + 2])
             table = batch.counts[part]

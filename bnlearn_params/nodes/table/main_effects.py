@@ -138,7 +138,7 @@ class MainEffects:
         means = normalised(rows.alpha)
         for _ in range(_MOST_STEPS):
             score = sums_by_place(places, weights * (observed - means), tables * size)
-            curvature = weights * curvature_bound(means, means.shape[1])
+            curvature = weights * curvature_bound(means, is_exact=means.shape[1] == 2)
             self._information = self._cross_products(curvature)
             pull = self._precision @ self._delta.reshape(tables, size, -1)
             step, standardised = self._newton_step(score - pull.reshape(score.shape))

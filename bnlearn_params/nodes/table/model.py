@@ -1,6 +1,6 @@
 """The local model of plain tables: one free distribution for each configuration of the parents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,12 @@ from bnlearn_params.nodes.estimator import Setup
 from bnlearn_params.nodes.local_model import TabularModel
 from bnlearn_params.nodes.notation import ArrayNotation, Entry
 from bnlearn_params.nodes.statistics import weighted_logs
+from bnlearn_params.nodes.table.biases import is_shrunk, unadjusted_confounders
 from bnlearn_params.nodes.table.checks import checked_tables, flattened
 from bnlearn_params.nodes.table.constrained import ConstrainedEstimator
 from bnlearn_params.nodes.table.cpt import table_frame
 from bnlearn_params.nodes.table.estimator import TableEstimator
-from bnlearn_params.nodes.table.hierarchical import shared_uncertainty
+from bnlearn_params.nodes.table.hierarchical import learned_pseudo_counts, shared_uncertainty
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical, TablePrior
 from bnlearn_params.nodes.updates import Update, holds_back
@@ -76,7 +77,11 @@ class Tables(TabularModel):
             layout = self.layout if has_all else TableLayout(self.graph, nodes)
             cells = slice(None) if has_all else self.layout.cells_of(set(nodes))
             if setup.stored is None:
-                alpha[cells] = prior.pseudo_counts(layout, setup.available[cells])
+                counts = setup.available[cells]
+                if setup.has_untilted_prior and isinstance(prior, Hierarchical):
+                    alpha[cells] = learned_pseudo_counts(layout, counts, is_untilted=True)
+                else:
+                    alpha[cells] = prior.pseudo_counts(layout, counts)
             if (empty_rows := prior.empty_rows(layout)) is not None:
                 fallback = np.ones(self.size) if fallback is None else fallback
                 fallback[cells] = empty_rows
@@ -94,17 +99,43 @@ class Tables(TabularModel):
             groups[id(prior)][1].append(v)
         return list(groups.values())
 
+    def _learners(self, setup: Setup[Floats]) -> Iterator[tuple[TableLayout, Floats]]:
+        """Yield the layout of each learned prior's tables, and the counts that it learns from."""
+        for prior, nodes in [] if setup.imitates_mle else self._nodes_by_prior(setup):
+            if isinstance(prior, Hierarchical):
+                counts = setup.available[self.layout.cells_of(set(nodes))]
+                yield TableLayout(self.graph, nodes), counts
+
     def shared_uncertainty(self, setup: Setup[Floats]) -> dict[int, Floats]:
         """Return by node how a learned prior's uncertainty moves the α of many rows at once.
 
         The axes are (row, state, factor), where the factors are independent standard normals.
         """
         found: dict[int, Floats] = {}
-        for prior, nodes in [] if setup.imitates_mle else self._nodes_by_prior(setup):
-            if isinstance(prior, Hierarchical):
-                counts = setup.available[self.layout.cells_of(set(nodes))]
-                found |= shared_uncertainty(TableLayout(self.graph, nodes), counts)
+        for layout, counts in self._learners(setup):
+            found |= shared_uncertainty(layout, counts, setup.has_untilted_prior)
         return {v: moves for v, moves in found.items() if v not in setup.fixed}
+
+    def shrunk_nodes(self, setup: Setup[Floats], alpha: Floats) -> set[int]:
+        """Return the nodes in which the `alpha` of an untilted prior biases a parent's effect."""
+        found = set()
+        for layout, counts in self._learners(setup) if setup.has_untilted_prior else ():
+            tilted = learned_pseudo_counts(layout, counts)
+            for v in set(layout.nodes).difference(setup.fixed):
+                if is_shrunk(
+                    layout.table(counts, v), self.table(alpha, v), layout.table(tilted, v)
+                ):
+                    found.add(v)
+        return found
+
+    def confounded_nodes(self, setup: Setup[Floats]) -> dict[int, list[int]]:
+        """Return by node the confounding parents that its learned prior cannot adjust for."""
+        return {
+            v: [self.graph.parents[v][k] for k in places]
+            for layout, counts in self._learners(setup)
+            for v in layout.nodes
+            if v not in setup.fixed and (places := unadjusted_confounders(layout.table(counts, v)))
+        }
 
     def stale_nodes(self, update: Update[Floats]) -> list[int]:
         return [v for v in self.nodes if self._is_stale(update, v)]

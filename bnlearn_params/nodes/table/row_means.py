@@ -115,12 +115,13 @@ def _prior_precision(design: Design, trends: tuple[Trend, ...], size: int) -> Fl
     return np.linalg.inv(covariances)
 
 
-def curvature_bound(means: Floats, states: int) -> Floats:
+def curvature_bound(means: Floats, is_exact: bool) -> Floats:
     """Return a diagonal that stands in for diag(m) − m mᵀ, the curvature of one case.
 
-    For two states, 2 m (1 − m) is exact. For more, it would be up to twice too large in even rows.
+    For two states, 2 m (1 − m) `is_exact`. For more, it would be up to twice too large in even
+    rows, so it is capped at m.
     """
-    return means * np.minimum(2 * (1 - means), 2 if states == 2 else 1)
+    return means * np.minimum(2 * (1 - means), 2 if is_exact else 1)
 
 
 def _effective_cases(totals: Floats, trends: Sequence[Trend]) -> Floats:
@@ -184,7 +185,7 @@ class _Hessian(NamedTuple):
 
 
 def _laplace(
-    indicators: Floats, counts: Floats, precision: Floats, trends: Sequence[Trend]
+    indicators: Floats, counts: Floats, precision: Floats, trends: Sequence[Trend], is_exact: bool
 ) -> tuple[Floats, Floats]:
     """Return the posterior mode by (table, trend, state, feature), and each state's covariance.
 
@@ -197,9 +198,8 @@ def _laplace(
     coefficients = np.zeros((*observed.shape[:3], indicators.shape[2]))
     logits = np.zeros_like(observed)
     # At the start all states have the same mean, so one Hessian serves them all.
-    states = counts.shape[2]
-    means = np.full((1, 1, 1, 1), 1 / states)
-    hessian = _Hessian(indicators, cases * curvature_bound(means, states), precision)
+    means = np.full((1, 1, 1, 1), 1 / counts.shape[2])
+    hessian = _Hessian(indicators, cases * curvature_bound(means, is_exact), precision)
     for _ in range(_MOST_STEPS):
         step = hessian.newton_step((observed - cases * means) @ x - coefficients @ precision)
         change = step @ x_transposed
@@ -209,7 +209,7 @@ def _laplace(
         logits += length * change
         means = np.exp(logits - logits.max(2, keepdims=True))
         means /= means.sum(2, keepdims=True)
-        hessian = _Hessian(indicators, cases * curvature_bound(means, states), precision)
+        hessian = _Hessian(indicators, cases * curvature_bound(means, is_exact), precision)
         if longest.max() <= _TOLERANCE:
             break
     return coefficients, np.linalg.inv(hessian.matrices())
@@ -219,13 +219,17 @@ class Regressions:
     """Every trend, fitted to each of some tables of counts (row, state).
 
     The tables must have equally many states and predictors. `fitted_rows` lists for each table
-    the rows that took part in its fit.
+    the rows that took part in its fit. `is_exact` chooses the `curvature_bound`.
     """
 
     def __init__(
-        self, designs: Sequence[Design], tables: Sequence[Floats], trends: tuple[Trend, ...]
+        self,
+        designs: Sequence[Design],
+        tables: Sequence[Floats],
+        trends: tuple[Trend, ...],
+        is_exact: bool,
     ) -> None:
-        self.trends = trends
+        self.trends, self._is_exact = trends, is_exact
         self.size = max(design.size for design in designs)
         occupied = [np.flatnonzero(table.any(axis=1)) for table in tables]
         self.fitted_rows = [rows[:: len(rows) // _MOST_ROWS + 1] for rows in occupied]
@@ -243,7 +247,7 @@ class Regressions:
         # `predict` looks numbers up by table and feature, so those become one leading axis.
         self._coefficients, self._covariance = (
             np.moveaxis(array, (1, 2), (-2, -1)).copy().reshape(-1, len(trends), states)
-            for array in _laplace(indicators, counts, precision, trends)
+            for array in _laplace(indicators, counts, precision, trends, is_exact)
         )
 
     def _logits(self, tables: Ints, features: Ints) -> tuple[Floats, Floats]:
@@ -269,7 +273,7 @@ class Regressions:
         means, states = softmax(logits), logits.shape[2]
         if left_out is not None:
             cases = _effective_cases(left_out.sum(1), self.trends)[..., None]
-            curvature = cases * curvature_bound(means, states)
+            curvature = cases * curvature_bound(means, self._is_exact)
             variance = variance / np.maximum(1 - curvature * variance, 1e-9)
             means = softmax(logits - variance * cases * (normalised(left_out)[:, None] - means))
         # Logits are centred over the r states, which takes a share 1 / r off their variance v.
