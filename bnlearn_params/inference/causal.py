@@ -14,7 +14,11 @@ from bnlearn_params.errors import BayesNetError, StructureError, shown, tail_pro
 from bnlearn_params.graph.graph import Graph, require_static
 from bnlearn_params.graph.kind import Table
 from bnlearn_params.graph.labels import Label, label_index
-from bnlearn_params.inference.causal_warnings import warn_if_confounded, warn_if_sign_is_assumed
+from bnlearn_params.inference.causal_warnings import (
+    warn_if_confounded,
+    warn_if_extrapolated,
+    warn_if_sign_is_assumed,
+)
 from bnlearn_params.inference.delta_method import difference_bounds, gradients, probabilities_if_set
 from bnlearn_params.inference.evidence import (
     Evidence,
@@ -155,6 +159,8 @@ def effect(
     settings = _settings(graph, u, values)
     warn_if_confounded(posterior, u, v, observed)
     warn_if_sign_is_assumed(posterior, u, v, observed)
+    if posterior.fit:
+        warn_if_extrapolated(posterior.fit, u, v, settings, case)
     posterior.warn_if_poor({u, v, *observed})
     contrast = _Contrast(posterior, v, u, settings, case)
     assembly = posterior.mean.assembly

@@ -3,11 +3,27 @@
 networkx is slow to import, so it is imported only for a model that could draw a warning.
 """
 
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from bnlearn_params.errors import listed, warn
+import numpy as np
+
+from bnlearn_params.arrays import Floats
+from bnlearn_params.errors import listed, shown, warn
+from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.evidence import Evidence
+from bnlearn_params.model.estimators import priors_by_node
+from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import ParameterPosterior
 from bnlearn_params.nodes.table.constraints import Monotone
+from bnlearn_params.nodes.table.priors import BDeu, Symmetric
+
+_UNSUPPORTED_SHARE = 0.1
+"""An effect draws a warning if this share of its population was never seen under a setting."""
+_EXPECTED_CASES = 10.0
+"""A group lacks a setting by more than chance if it should have had so many cases of it."""
+_NO_CASES = 0.5
+"""Fewer cases than this, which EM may have filled in, are none."""
 
 
 def warn_if_confounded(
@@ -70,3 +86,73 @@ def warn_if_sign_is_assumed(
         f"{assumptions}. {consequence}, and it is no evidence that there is an effect. To test "
         "for one, fit without that constraint."
     )
+
+
+def warn_if_extrapolated(
+    fit: Fit, cause: int, target: int, settings: Sequence[Label], case: Evidence
+) -> None:
+    """Warn where *positivity* fails: much of the population never had one of the settings.
+
+    It is judged in each child of the cause that leads to the target, and has parameters for each
+    configuration of its parents. A logistic or noisy-MAX child extrapolates by its stated form.
+    """
+    graph, assembly = fit.joint.graph, fit.joint.assembly
+    if cause in graph.continuous or not fit.has_intervals:
+        return
+    on_the_way = {target}
+    for v in reversed(graph.order):
+        if v in on_the_way:
+            on_the_way.update(graph.parents[v])
+    for v in sorted(on_the_way - set(fit.config.fixed)):
+        rows = (
+            assembly.model_of(v).support(fit.statistics_of(v), v)
+            if cause in graph.parents[v]
+            else None
+        )
+        if rows is None or not rows.any():
+            continue
+        parents = graph.discrete_parents(v)
+        by_setting = np.moveaxis(rows.reshape(graph.shape(parents)), parents.index(cause), 0)
+        others = [u for u in parents if u != cause]
+        for setting in settings:
+            code = graph.code(cause, setting)
+            for share, group, remedy in _unsupported(
+                fit, v, by_setting, code, others=others, case=case
+            ):
+                warn(
+                    f"For {share:.0%} of the population, no case with the same {group} had "
+                    f"{graph.name(cause)}={shown(setting)}. The effect on {graph.name(v)} is a "
+                    f"guess there, and its interval may be too sure. {remedy}, or state how to "
+                    "extrapolate by the node's kind, such as kinds.Logistic."
+                )
+                return
+
+
+def _unsupported(
+    fit: Fit, v: int, cases: Floats, code: int, *, others: list[int], case: Evidence
+) -> Iterator[tuple[float, str, str]]:
+    """Yield the large shares of the population that lack a setting, with the group and a remedy.
+
+    `cases` has the axes of the cause and then of node v's `others` parents. The population is those
+    cases, as far as they agree with the evidence.
+    """
+    graph, overall = fit.joint.graph, cases[code].sum() / cases.sum()
+    population = cases.sum(0)
+    for axis, u in enumerate(others):
+        if (state := int(case.row.columns[u][0])) >= 0:
+            shape = [-1 if own == axis else 1 for own in range(len(others))]
+            population = population * (np.arange(graph.cards[u]) == state).reshape(shape)
+    if not (total := float(population.sum())):
+        return
+    for axis, u in enumerate(others):
+        rest = tuple(own for own in range(len(others)) if own != axis)
+        is_lacking = cases[code].sum(rest) < _NO_CASES
+        is_lacking &= overall * cases.sum(0).sum(rest) >= _EXPECTED_CASES
+        if (share := population.sum(rest)[is_lacking].sum() / total) >= _UNSUPPORTED_SHARE:
+            yield share, graph.name(u), "Ask about the groups that had both, by evidence"
+    # Rows that are empty by chance do no harm under a prior that learns them from the others.
+    prior = priors_by_node(fit.joint.assembly, fit.config.prior).get(v)
+    if others and (fit.config.method == "mle" or isinstance(prior, BDeu | Symmetric)):
+        share = population[cases[code] < _NO_CASES].sum() / total
+        if share >= _UNSUPPORTED_SHARE:
+            yield share, "other parents", "Use the default method and prior"

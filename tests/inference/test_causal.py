@@ -106,3 +106,27 @@ def test_rows_that_hold_only_what_was_set_by_hand_change_nothing():
     model = bp.fit(graph, data, method="mle", interventions=marks, constraints=[never])
     assert model.cpt("x").values == pytest.approx([5 / 9, 4 / 9])
     assert model.cpt("y").values == pytest.approx(np.array([[1, 0], [0.25, 0.75]]), abs=1e-7)
+
+
+def never_treated_when_mild(idle):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers(2, size=(1500, idle + 2))).add_prefix("c")
+    data = data.rename(columns={"c0": "severe", "c1": "y"})
+    data["t"] = data["severe"] * random.integers(2, size=1500)
+    return [("severe", "t"), *((v, "y") for v in data if v != "y")], data
+
+
+@pytest.mark.parametrize("method", ["bayes", "mle"])
+def test_an_effect_in_a_group_that_was_never_treated_draws_a_warning(method):
+    model = bp.fit(*never_treated_when_mild(idle=3), method=method)
+    bp.effect(model, "y", "t", {"severe": 1})
+    for evidence, share in ((None, r"(4|5)\d%"), ({"severe": 0}, "100%")):
+        with pytest.warns(bp.BayesNetWarning, match=f"{share} .* same 'severe' had 't'=1"):
+            bp.effect(model, "y", "t", evidence)
+
+
+def test_rows_that_are_empty_by_chance_draw_a_warning_only_under_a_prior_that_cannot_learn():
+    edges, data = never_treated_when_mild(idle=8)
+    bp.effect(bp.fit(edges, data), "y", "t", {"severe": 1})
+    with pytest.warns(bp.BayesNetWarning, match="same other parents.*default method"):
+        bp.effect(bp.fit(edges, data, prior=bp.priors.BDeu(1)), "y", "t", {"severe": 1})

@@ -75,7 +75,7 @@ def test_many_thin_rows_draw_a_warning_under_mle_for_what_depends_on_them():
     model = bp.fit([(v, "c0") for v in data.columns[1:]], data, method="mle")
     bp.credible_interval(model, "c1")
     with pytest.warns(bp.BayesNetWarning, match="Many rows of 'c0'.*default method"):
-        bp.effect(model, "c0", "c1")
+        bp.credible_interval(model, "c0", {"c1": 0})
 
 
 @pytest.mark.parametrize("gaps", [0, 0.4])
