@@ -20,6 +20,9 @@ from bnlearn_params.model.posterior import Model
 _EM = bp.EMOptions()
 """The defaults of the flags for EM."""
 
+_IsSurvey = Annotated[bool, Option("--survey", help="--weights are sampling weights.")]
+_Cluster = Annotated[str | None, Option(help="A survey's column of clusters.")]
+_Strata = Annotated[str | None, Option(help="A survey's column of strata.")]
 _Prior = Annotated[str | None, Option(help="Such as hierarchical, bdeu:5, k2 or expert:ESS:FILE.")]
 
 
@@ -28,6 +31,14 @@ def _save_and_print(model: Model, output: Path | None, as_json: bool) -> None:
     if output:
         bp.save(model, output)
     print_network(model, model.structure.nodes if as_json or not output else (), as_json)
+
+
+def _weights(
+    column: str | None, is_survey: bool, cluster: str | None, strata: str | None
+) -> bp.Survey | str | None:
+    if is_survey or cluster is not None or strata is not None:
+        return bp.Survey(column, cluster=cluster, strata=strata)
+    return column
 
 
 def fit(
@@ -39,9 +50,9 @@ def fit(
     output: options.ModelOutput = None,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
     prior: _Prior = None,
-    survey: Annotated[bool, Option("--survey", help="--weights are sampling weights.")] = False,
-    cluster: Annotated[str | None, Option(help="A survey's column of clusters.")] = None,
-    strata: Annotated[str | None, Option(help="A survey's column of strata.")] = None,
+    survey: _IsSurvey = False,
+    cluster: _Cluster = None,
+    strata: _Strata = None,
     max_iter: options.MaxIter = _EM.max_iter,
     tol: options.Tol = _EM.tol,
     restarts: Annotated[int | None, Option(help="Runs of EM; by default 5 if hidden.")] = None,
@@ -62,8 +73,7 @@ def fit(
         require("matplotlib", "plot")
     graph, spec, keywords = choices.read(structure)
     keywords |= {"method": method, "prior": spec.priors_for(graph, prior)}
-    if survey or cluster is not None or strata is not None:
-        keywords["weights"] = bp.Survey(choices.weights, cluster=cluster, strata=strata)
+    keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
     em = bp.EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
     model = bp.fit(graph, files.open(*data), em=em, threads=threads, **keywords)
     _save_and_print(model, output, as_json)
@@ -131,6 +141,9 @@ def validate(
     folds: Annotated[int, Option(help="Folds of cross-validation.")] = 5,
     resamples: Annotated[int | None, Option(help="Use the .632 bootstrap instead.")] = None,
     groups: Annotated[str | None, Option(help="The column of groups to hold out whole.")] = None,
+    survey: _IsSurvey = False,
+    cluster: _Cluster = None,
+    strata: _Strata = None,
     metric: Annotated[list[str] | None, Option(help="A metric of evaluate. Repeatable.")] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -142,6 +155,7 @@ def validate(
     methods = method or (["bayes"] if priors[0] else ["mle", "map", "bayes"])
     candidates = [(name, p) for name in methods for p in ([None] if name == "mle" else priors)]
     keywords |= {"target": target, "groups": groups, "metrics": metric, "seed": seed}
+    keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
     cases = files.open(*data)
     if resamples is None:
         scores = bp.cross_validate(graph, cases, candidates, folds=folds, **keywords)

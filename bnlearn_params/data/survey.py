@@ -84,7 +84,8 @@ def _numbers(rows: Rows, case_of: Ints, labels: Objects, noun: str) -> Ints:
     in_data = len(rows) if rows.places is None else np.count_nonzero(rows.places >= 0)
     if len(labels) != in_data:
         raise DataError(
-            f"There are {len(labels):,} {noun} labels for {in_data:,} rows; give one each."
+            f"There are {len(labels):,} {noun} labels for {in_data:,} rows. Give one for each row, "
+            "or the name of a single column."
         )
     numbers = subject_numbers(labels)
     if rows.places is not None:  # a skipped step belongs with the next row of its sequence

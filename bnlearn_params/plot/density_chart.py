@@ -10,9 +10,11 @@ from bnlearn_params.errors import BayesNetError, StructureError, listed, tail_pr
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
 from bnlearn_params.inference.queries import query
+from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import Model, learned_posterior_of, posterior_of
 from bnlearn_params.nodes.table.dirichlet import Dirichlet, beta_interval
+from bnlearn_params.nodes.table.priors import Hierarchical
 from bnlearn_params.plot import style
 from bnlearn_params.plot.node_posterior import interval_label, node_posterior
 from bnlearn_params.plot.style import AS_TYPED, BLUE, GREY, Axes
@@ -171,10 +173,14 @@ def _beta_density(table: Dirichlet, cell: tuple[int, ...], level: float, name: s
 def _prior_density(
     fit: Fit, v: int, cell: tuple[int, ...], grid: Floats
 ) -> tuple[Floats, str] | None:
-    """Return the heights and the name of a cell's prior Beta, if it has a proper one."""
+    """Return the heights and the name of a cell's prior Beta, if it has a proper one.
+
+    A learned prior has none. Its pseudo-counts correct the counts, and are no belief of their own.
+    """
     from scipy.stats import beta
 
-    if fit.stored[0] is None:
+    prior = priors_by_node(fit.joint.assembly, fit.config.prior).get(v)
+    if fit.stored[0] is None or isinstance(prior, Hierarchical | None):
         return None
     pseudo_counts = fit.joint.assembly.tables.counts(fit.stored[0], v)
     a, b = pseudo_counts[cell], pseudo_counts[cell[:-1]].sum() - pseudo_counts[cell]

@@ -223,3 +223,9 @@ def test_a_batch_that_moves_a_node_far_from_its_old_gaps_draws_a_warning():
     with pytest.warns(bp.ApproximationWarning, match="has moved 'y'"):
         model = in_batches(graph, data, [1000])
     assert standard_errors_apart(model, bp.fit(graph, data)) > 1
+
+
+def test_an_empty_batch_of_sequences_changes_nothing(wearing_out):
+    nothing = bp.Sequences(pd.DataFrame({"id": [], "worn": [], "noise": []}), id="id")
+    got = bp.update(wearing_out, nothing).cpt("noise").values
+    assert got == pytest.approx(wearing_out.cpt("noise").values, abs=1e-4)

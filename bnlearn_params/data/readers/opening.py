@@ -38,7 +38,7 @@ def open_data(
     if isinstance(weights, Survey):
         raise DataError(
             "This takes weights that count cases, and cannot allow for a Survey's design. Pass the "
-            "Survey to fit, whose model has the intervals and imputations of that design."
+            "Survey to fit, whose model has the intervals of that design."
         )
     if weights is not None and is_column_name(weights):
         request, weights = replace(request, weights=weights), None
