@@ -272,16 +272,8 @@ def as_floats(values: object, what: str) -> NDArray[np.float64]:
         raise BayesNetError(f"{what} must be an array of numbers: {error}") from None
 
 
-def tail_probability(level: float, freedom: float = math.inf) -> float:
-    """Return the probability on each side of a central interval.
-
-    If the variance is itself an estimate with so many degrees of `freedom`, as in a survey of few
-    clusters, the tail is that at which a normal interval is as wide as Student's.
-    """
+def tail_probability(level: float) -> float:
+    """Return the probability on each side of a central interval."""
     if not 0 < nonnegative_number("level", level, 1) < 1:
         raise BayesNetError(f"level must lie between 0 and 1, such as 0.95; found {level}.")
-    if freedom == math.inf:
-        return (1 - level) / 2
-    from scipy.special import ndtr, stdtrit
-
-    return max(float(ndtr(stdtrit(freedom, (1 - level) / 2))), 1e-15)
+    return (1 - level) / 2

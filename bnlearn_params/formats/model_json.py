@@ -5,7 +5,6 @@
 
 import base64
 import json
-import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -151,9 +150,12 @@ def _write_information(fit: Fit) -> dict[str, Json] | None:
     entry = {"places": information.places.tolist(), "cholesky": _packed(triangle, "<f4")}
     return entry | without_defaults(
         centre=None if is_at_fit else _packed(information.centre, "<f8"),
-        freedom=information.design.freedom if fit.history.design else None,
-        unclustered=information.design.unclustered,
+        design=_write_design(information.design) if information.design else None,
     )
+
+
+def _write_design(design: Design) -> dict[str, Json]:
+    return design._asdict() | {"freedom": _packed(design.freedom, "<f8")}
 
 
 def _finite(values: Sequence[float]) -> tuple[float, ...]:
@@ -266,6 +268,14 @@ def _read_weighting(report: Json) -> Weighting:
     return Weighting(whole_number("The weighted rows", rows, 0), total, bool(are_whole))
 
 
+def _read_design(joint: Joint, entry: Json) -> Design:
+    freedom = finite_numbers(_unpacked(entry["freedom"], "<f8")).reshape(joint.theta.shape)
+    if (freedom <= 0).any():
+        raise ValueError("its survey has no degrees of freedom")
+    unclustered = positions(entry["unclustered"], len(joint.graph.nodes))
+    return Design(freedom, bool(entry["is_clustered"]), unclustered)
+
+
 def _read_information(joint: Joint, entry: Json) -> Information:
     places = np.array(positions(entry["places"], len(joint.theta)), dtype=np.int64)
     triangle = finite_numbers(_unpacked(entry["cholesky"], "<f4"))
@@ -279,9 +289,8 @@ def _read_information(joint: Joint, entry: Json) -> Information:
     if "centre" in entry:
         centre = finite_numbers(_unpacked(entry["centre"], "<f8")).reshape(centre.shape)
         assembly.read([assembly.entry(centre, v) for v in range(len(joint.graph.nodes))])
-    freedom = whole_number("freedom", entry["freedom"], 1) if "freedom" in entry else math.inf
-    unclustered = positions(entry.get("unclustered", ()), len(joint.graph.nodes))
-    return Information(centre, places, cholesky, Design(freedom, unclustered))
+    design = _read_design(joint, entry["design"]) if "design" in entry else None
+    return Information(centre, places, cholesky, design)
 
 
 def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:

@@ -27,7 +27,7 @@ from bnlearn_params.inference.evidence import (
     finite_number,
     read_evidence,
 )
-from bnlearn_params.inference.intervals import central_interval, labelled, parameter_draws, reaching
+from bnlearn_params.inference.intervals import for_delta_method, labelled, parameter_draws, reaching
 from bnlearn_params.inference.one_case import answers_by_draw
 from bnlearn_params.inference.pooling import pooled_case
 from bnlearn_params.inference.set_numbers import negligible_sd
@@ -164,10 +164,10 @@ def effect(
     posterior.warn_if_poor({u, v, *observed})
     contrast = _Contrast(posterior, v, u, settings, case)
     assembly = posterior.mean.assembly
-    takes_draws = v in graph.continuous or (
-        assembly.is_plain and assembly.size <= _MOST_DRAWN_CELLS
-    )
-    if posterior.has_uncertainty and not takes_draws and (uncertainty := posterior.linearised):
+    is_large = not assembly.is_plain or assembly.size > _MOST_DRAWN_CELLS
+    if posterior.has_uncertainty and (
+        uncertainty := for_delta_method(posterior, v, is_preferred=is_large)
+    ):
         answers, bounds = contrast.by_delta_method(uncertainty, level)
     else:
         answers, bounds = contrast.by_draws(level, seed)
@@ -221,7 +221,8 @@ class _Contrast(NamedTuple):
             drawn = answers_by_line(lambda some: differences(self._under(some)), draws)
         else:
             drawn = differences(self._under(draws))
-        return answers, central_interval(drawn, posterior.tail(level)).reshape(2, *answers.shape)
+        bounds = posterior.bounds(draws, drawn, level).reshape(2, *answers.shape)
+        return answers, bounds if self.target in posterior.graph.continuous else bounds.clip(-1, 1)
 
     def _under(self, thetas: Floats) -> list[Answers]:
         """Return for each setting the answers under each θ."""
@@ -244,7 +245,8 @@ class _Contrast(NamedTuple):
         for k, state in product(range(1, len(p)), range(p.shape[1])):
             pair = [0, k], state
             covariance = uncertainty.covariance.between(by_setting[pair])
-            bounds[:, k, state] = difference_bounds(p[pair], covariance, level, uncertainty.freedom)
+            freedom = uncertainty.freedom_of(np.diff(by_setting[pair], axis=0))
+            bounds[:, k, state] = difference_bounds(p[pair], covariance, level, freedom)
         return answers, bounds
 
 

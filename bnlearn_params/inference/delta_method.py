@@ -14,12 +14,12 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.engines.elimination.pruning import query_factors, query_task
-from bnlearn_params.errors import tail_probability
 from bnlearn_params.inference.evidence import Evidence
 from bnlearn_params.inference.one_case import case_solver, expected
 from bnlearn_params.inference.refusals import naming, warn_if_approximate
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.uncertainty import Uncertainty
+from bnlearn_params.nodes.freedom import Freedom, tails
 from bnlearn_params.nodes.table.dirichlet import beta_interval
 
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
@@ -70,7 +70,7 @@ def gradients(
 
 
 def _beta_size(p: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """Return p's sd, and the n at which Beta(n p, n (1 − p)) has it. That is 0 if p is certain."""
+    """Return p's sd, and the n at which Beta(n p, n (1 − p)) has it. A certain p has n = 0."""
     # The variance is p (1 − p) / (n + 1), whose bound a first-order estimate can overshoot.
     variance = np.minimum(variance, 0.999 * p * (1 - p))
     is_certain = variance <= 1e-18 * p * (1 - p)
@@ -78,14 +78,14 @@ def _beta_size(p: Floats, variance: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(variance), n
 
 
-def beta_columns(p: Floats, variance: Floats, level: float, freedom: float) -> Floats:
+def beta_columns(p: Floats, variance: Floats, level: float, freedom: Freedom) -> Floats:
     """Return some probabilities, their sds, and their lower and upper bounds."""
     sd, n = _beta_size(p, variance)
     bounds = beta_interval(p * n, (1 - p) * n, level, freedom)
     return np.array([p, sd, *np.where(n > 0, bounds, p)])
 
 
-def difference_bounds(p: Floats, covariance: Floats, level: float, freedom: float) -> Floats:
+def difference_bounds(p: Floats, covariance: Floats, level: float, freedom: Freedom) -> Floats:
     """Return the lower and the upper bound of p[1] − p[0], given their 2 × 2 covariance.
 
     Each has its Beta distribution, and is the image of a standard normal z. The two z have the
@@ -102,7 +102,7 @@ def difference_bounds(p: Floats, covariance: Floats, level: float, freedom: floa
     root = np.array([[1, 0], [correlation, np.sqrt(1 - correlation**2)]])
     direction = sd[1] * root[1] - sd[0] * root[0]
     angles = _ANGLES + np.arctan2(direction[1], direction[0])
-    z = -ndtri(tail_probability(level, freedom)) * root @ [np.cos(angles), np.sin(angles)]
+    z = -ndtri(tails(level, freedom)) * root @ [np.cos(angles), np.sin(angles)]
     a, b = (np.where(n > 0, side * n, 1)[:, None] for side in (p, 1 - p))
     first, second = np.where(n[:, None] > 0, betaincinv(a, b, ndtr(z)), p[:, None])
     return np.array([(second - first).min(), (second - first).max()])

@@ -18,7 +18,7 @@ from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import table_of
 from bnlearn_params.engines.sampling.variates import Seed, generator
-from bnlearn_params.errors import BayesNetError, TooLargeError, advice, whole_number
+from bnlearn_params.errors import BayesNetError, TooLargeError, advice, warn, whole_number
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, as_number, exact_key, label_index
 from bnlearn_params.inference.completion import RandomCompleter, best_completions
@@ -200,6 +200,17 @@ def drawn_blocks(
     scoring.warn()
     if with_gaps:
         posterior.warn_if_poor(_bearing_on(graph, with_gaps))
+        _warn_if_clustered(posterior)
+
+
+def _warn_if_clustered(posterior: ParameterPosterior) -> None:
+    information = posterior.fit.information() if posterior.fit else None
+    if information and information.design and information.design.is_clustered:
+        warn(
+            "These completions ignore the survey's clusters, and so make a cluster's rows less "
+            "alike than they are. Rubin's rules will give intervals that are too narrow. Use the "
+            "model's own, from credible_interval or effect, which allow for gaps and clusters."
+        )
 
 
 def _bearing_on(graph: Graph, gaps: set[int]) -> list[int]:

@@ -25,6 +25,7 @@ from bnlearn_params.inference.unrolling import up_to_last_step
 from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.model.posterior import ParameterPosterior, learned_posterior_of
+from bnlearn_params.model.uncertainty import Uncertainty
 
 _COLUMNS = pd.Index(["probability", "std", "lower", "upper"])
 _WEIGHT_ERROR = 0.05
@@ -92,22 +93,37 @@ def credible_interval(
     return labelled(pd.DataFrame(columns.T, index, _COLUMNS.view(), copy=False), posterior)
 
 
+def for_delta_method(
+    posterior: ParameterPosterior, target: int, *, is_preferred: bool
+) -> Uncertainty | None:
+    """Return what the delta method needs, if it can serve, and is preferred or draws would fail."""
+    if target in posterior.graph.continuous or not (uncertainty := posterior.linearised):
+        return None
+    return uncertainty if is_preferred or uncertainty.has_weak_direction else None
+
+
 def _columns(
     posterior: ParameterPosterior, targets: list[int], case: Evidence, level: float, seed: Seed
 ) -> Floats:
     """Return the `_COLUMNS`, with the axes (column, joint state)."""
-    if posterior.mean.assembly.is_plain and (uncertainty := posterior.linearised):
+    if uncertainty := for_delta_method(
+        posterior, targets[0], is_preferred=posterior.mean.assembly.is_plain
+    ):
         p = probabilities(uncertainty.centre, targets, case)
-        variances = uncertainty.covariance.variances_of(gradients(uncertainty, targets, case, p))
-        return beta_columns(p, variances, level, posterior.freedom)
+        by_state = gradients(uncertainty, targets, case, p)
+        variances = uncertainty.covariance.variances_of(by_state)
+        return beta_columns(p, variances, level, uncertainty.freedom_of(by_state))
     draws = parameter_draws(posterior, seed)
     # Plain tables are quick to solve, and stored draws are answered exactly.
     is_exact = posterior.mean.assembly.is_plain or draws is posterior.thetas
     by_draw = (answers_by_draw if is_exact else _answers_by_line)(
         posterior.graph, draws, targets, case
     )
-    answers = by_draw.joint[by_draw.log_p > -np.inf]
-    bounds = central_interval(answers, posterior.tail(level))
+    is_possible = by_draw.log_p > -np.inf
+    answers = by_draw.joint[is_possible]
+    bounds = posterior.bounds(draws[is_possible], answers, level)
+    if targets[0] not in posterior.graph.continuous:
+        bounds = bounds.clip(0, 1)
     return np.array([pooled_case(by_draw), answers.std(0), *bounds])
 
 
@@ -149,12 +165,3 @@ def labelled(frame: pd.DataFrame, posterior: ParameterPosterior) -> pd.DataFrame
 def parameter_draws(posterior: ParameterPosterior, seed: Seed, count: int = 1000) -> Floats:
     """Return stored draws, or as many of `count` new ones as memory allows."""
     return posterior.draws(generator(seed), posterior.affordable_draws(count))
-
-
-def central_interval(by_draw: Floats, tail: float) -> Floats:
-    """Return the lower and the upper bounds of some quantities, whose first axis is the draw.
-
-    Each draw counts once. The bounds are those of a conditional probability as a function of θ, as
-    the delta method's are, so the evidence is a condition here and not more data.
-    """
-    return np.quantile(by_draw, [tail, 1 - tail], axis=0)

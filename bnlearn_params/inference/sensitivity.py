@@ -78,7 +78,7 @@ def sensitivity(
         p, layout = probabilities(uncertainty.centre, [v], case), assembly.tables.layout
         rows = [(u, row) for u in cases for row in range(len(cases[u]))]
         gradient, row_of = gradients(uncertainty, [v], case, p)[code], np.arange(len(rows))
-        variances = uncertainty.within_rows.by_group(gradient, layout.spread(row_of))
+        variances = uncertainty.without_trends.by_group(gradient, layout.spread(row_of))
     else:
         draws, places = parameter_draws(learned, seed=0), _row_places(learned, cases)
         rows, answer = list(places), partial(_answers, posterior, v, case)

@@ -17,6 +17,7 @@ from bnlearn_params.graph.time import First, Previous, source_of
 from bnlearn_params.model.assembly import Joint, assembly_of
 from bnlearn_params.model.network import Network, network_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
+from bnlearn_params.nodes.freedom import Freedom
 
 
 def unrolled(graph: Graph, steps: int) -> tuple[Graph, Ints]:
@@ -65,8 +66,8 @@ class UnrolledPosterior(ParameterPosterior):
         self.has_uncertainty, self.interval_name = learned.has_uncertainty, learned.interval_name
 
     @property
-    def freedom(self) -> float:
-        return self.learned.freedom
+    def freedom(self) -> Freedom:
+        return None if self.learned.freedom is None else self.learned.freedom[self.places]
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         draws = self.learned.draws(random, count)

@@ -49,7 +49,10 @@ class FittedRows:
         return Problem(estimators, self.shards, settled, self.reading.shard_weight, kept)
 
     def reweighed(self, estimators: Estimators, theta: Floats, *, of_reference: bool) -> Floats:
-        """Move the θ at which EM has ended, so that any old rows count for what they told."""
+        """Move the θ at which EM has ended, so that any old rows count for what they told.
+
+        That θ is the fit's own estimate, or else `of_reference`: the mean of its posterior.
+        """
         if not self.remainder:
             return theta
         problem = self.problem(estimators, holds_old_gaps=False)
@@ -106,7 +109,8 @@ def _information(fit: Fit, rows: FittedRows, *, may_wait: bool) -> Information |
     source = _Source(
         rows.problem(fit.reference, holds_old_gaps=False), axes, places, rows.remainder
     )
-    # Products can stand in for the matrix only where that is sure to be positive definite.
+    # Products can stand in for the matrix only where that is sure to be positive definite,
+    # and has no other term, such as an update's remainder or a survey's sandwich.
     is_at_peak = fit.history.converged and not (fit.reference.is_blind or fit.config.constraints)
     if may_wait and is_at_peak and not (rows.remainder or rows.sample):
         return Information(axes.centre, places, source)

@@ -148,7 +148,8 @@ def sample_posterior(
     drawn = Chains(graph, thetas, config.hidden, config.fixed, config.constraints)
     if parts:
         _warn_if_chains_disagree(PosteriorDraws(drawn), unaligned)
-    return PosteriorDraws(drawn._replace(thetas=with_shared_trends(estimators, thetas, random)))
+    thetas = with_shared_trends(estimators, thetas, reading.weight, random)
+    return PosteriorDraws(drawn._replace(thetas=thetas))
 
 
 def _allocate(assembly: Assembly, chains: int, draws: int) -> Floats:

@@ -164,7 +164,7 @@ class Reader:
         No density is zero, so no number has a say in this. Each is taken as 0, because its density
         under those makeshift parameters could be beyond floating point, even as a logarithm.
         """
-        if zeros is None:
+        if zeros is None or not len(rows):
             return np.empty(0, np.int64)
         reals = {v: np.where(np.isnan(x), np.nan, 0.0) for v, x in rows.reals.items()}
         return self._impossible(replace(rows, reals=reals), zeros)

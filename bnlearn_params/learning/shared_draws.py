@@ -7,7 +7,7 @@ each row's draws are put in another order. Their normal scores z become
     √(1 − the row's shared share of its variance) · z + L f,
 
 where f are the shared factors and L their loadings (`model/covariance.py`), and the draws are
-sorted to match. That changes no row's own distribution, and little where the data is ample.
+sorted to match. That changes no row's own distribution.
 """
 
 import numpy as np
@@ -21,31 +21,40 @@ from bnlearn_params.nodes.table.layout import RowLayout
 
 
 def with_shared_trends(
-    estimators: Estimators, thetas: Floats, random: np.random.Generator
+    estimators: Estimators, thetas: Floats, cases: float, random: np.random.Generator
 ) -> Floats:
     """Return the draws, whose last axis is θ, reordered within each table that has a learned prior.
 
-    A table with constraints is left alone, since they tie its rows' draws together already.
+    Reordering loosens a row's ties to other rows. So a table is left alone if constraints tie it,
+    or if gaps do, as they have cost it over half of all the `cases`.
     """
     tables, estimator = estimators.assembly.tables, estimators.each[0]
     assert isinstance(estimator, TableEstimator)
     constrained = {tables.graph.position(c.node) for c in estimators.config.constraints}
     result = thetas.reshape(-1, thetas.shape[-1]).copy()
     for v, by_factor in tables.shared_uncertainty(estimator.setup).items():
-        if tables.graph.sources[v] not in constrained and v not in constrained:
-            result[:, tables.part(v)] = _reordered(result[:, tables.part(v)], by_factor, random)
+        draws = result[:, tables.part(v)]
+        totals = _totals(draws.reshape(len(draws), *by_factor.shape[:2]))
+        if constrained.isdisjoint([v, tables.graph.sources[v]]) and totals.sum() >= cases / 2:
+            draws[:] = _reordered(draws, by_factor, totals, random)
     return result.reshape(thetas.shape)
 
 
-def _reordered(draws: Floats, by_factor: Floats, random: np.random.Generator) -> Floats:
+def _totals(draws: Floats) -> Floats:
+    """Return what each row is worth: the total of the Dirichlet with the variance of its draws."""
+    mean, variances = draws.mean(0), np.maximum(draws.var(0).sum(1), 1e-300)
+    return np.asarray(np.maximum((mean * (1 - mean)).sum(1) / variances - 1, 0.01))
+
+
+def _reordered(
+    draws: Floats, by_factor: Floats, by_row: Floats, random: np.random.Generator
+) -> Floats:
     """`draws` has the axes (draw, cell), and the moves of α `by_factor` (row, state, factor)."""
     from scipy.special import ndtri
 
     rows, states, factors = by_factor.shape
     layout, mean = RowLayout(np.full(rows, states)), draws.mean(0)
-    # The total of the Dirichlet that has the draws' variance: what the rows are worth, with gaps.
-    variances = np.maximum(layout.row_sums(draws.var(0)), 1e-300)
-    totals = layout.spread(np.maximum(layout.row_sums(mean * (1 - mean)) / variances - 1, 0.01))
+    totals = layout.spread(by_row)
     axes = RowAxes(layout, np.asarray, totals * mean, mean)
     loadings = axes.loadings(slice(0, layout.size), by_factor, totals)
 

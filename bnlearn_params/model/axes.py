@@ -72,10 +72,17 @@ class NetworkAxes:
 
     def information(self, statistics: Statistics, places: Ints) -> Floats:
         """Return the information in some complete cases and the prior, as a matrix."""
+        return self._matrix(lambda axes, k: axes.information(statistics[k]), places)
+
+    def prior_variance(self, places: Ints) -> Floats:
+        return self._matrix(lambda axes, k: axes.prior_variance(self.assembly.nothing[k]), places)
+
+    def _matrix(self, blocks_of: Callable[[AnyAxes, int], Floats], places: Ints) -> Floats:
+        """Lay the models' blocks along a diagonal, and keep some of its rows and columns."""
         matrix = np.zeros((len(places), len(places)))
         for axes, k, part in self:
             own = slice(*places.searchsorted([part.start, part.stop]))
-            blocks = axes.information(statistics[k])
+            blocks = blocks_of(axes, k)
             block, member = np.divmod(places[own] - part.start, blocks.shape[1])
             in_one_block = block[:, None] == block
             matrix[own, own] = blocks[block[:, None], member[:, None], member] * in_one_block
@@ -87,7 +94,3 @@ class NetworkAxes:
         for axes, k, part in self:
             shares[part] = diagonal_of(axes.information(statistics[k]))
         return shares
-
-    def prior_variance(self) -> Floats:
-        nothing = self.assembly.nothing
-        return self._joined(lambda axes, k, part: axes.prior_variance(nothing[k]))

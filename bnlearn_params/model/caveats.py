@@ -23,7 +23,12 @@ def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
     """Return the caveats of answers about some nodes, or with None those of all parameters."""
     graph = fit.joint.graph
     asked = set(range(len(graph.nodes)) if nodes is None else nodes)
-    return [*_of_the_data(fit), *_of_the_nodes(fit, asked), *_of_the_learned_prior(fit, asked)]
+    return [
+        *_of_the_data(fit),
+        *_of_the_nodes(fit, asked),
+        *_of_mle(fit, asked),
+        *_of_the_learned_prior(fit, asked),
+    ]
 
 
 def _of_the_data(fit: "Fit") -> Iterator[str]:
@@ -59,15 +64,33 @@ def _of_the_nodes(fit: "Fit", asked: set[int]) -> Iterator[str]:
             "intervals rest on the prior, and on an approximation that is poor there. Use "
             "sample_posterior, give an informative prior, or fix a table."
         )
-    ancestors = _ancestors(graph, asked) if information or fit.config.method == "mle" else set()
-    if information and (unclustered := ancestors.intersection(information.design.unclustered)):
+    design = information.design if information else None
+    if design and (unclustered := _ancestors(graph, asked).intersection(design.unclustered)):
         yield (
             "These intervals cannot allow for the survey's clusters in "
             f"{_names(graph, unclustered)}, and may be too narrow. Each row of a table needs cases "
             f"from several clusters, and all tables together at most {MOST_AXES:,} parameters. "
             "Give those nodes fewer parents or states."
         )
-    if fit.config.method == "mle" and (thin := ancestors & _thin_tables(fit)):
+
+
+def _of_mle(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    if fit.config.method != "mle":
+        return
+    graph, assembly, ancestors = (
+        fit.joint.graph,
+        fit.joint.assembly,
+        _ancestors(fit.joint.graph, asked),
+    )
+    thetas = {v: assembly.local(fit.joint.theta, v)[1] for v in ancestors}
+    if unbounded := [
+        v for v in ancestors if fit.estimator_of(v).is_unbounded(fit.statistics_of(v), thetas[v])
+    ]:
+        yield (
+            f"The data does not bound the coefficients of {_names(graph, unbounded)}, so these "
+            "confidence intervals mean nothing. Use the default method."
+        )
+    if thin := ancestors & _thin_tables(fit):
         yield (
             f"Many rows of {_names(graph, thin)} have under {_FEW_CASES} cases, so maximum "
             "likelihood and its confidence intervals are unreliable there. Use the default method, "
@@ -115,18 +138,21 @@ def _unidentified(fit: "Fit", asked: set[int]) -> set[int]:
     """Return the nodes on a ridge of the likelihood, if that bears on those `asked` about.
 
     A ridge around a hidden node moves answers about that node, and leaves those about the observed
-    ones as they are. Any other ridge, as of two columns that never meet, moves all below it.
+    ones as they are, unless `do` has set a node beside it. Any other ridge, as of two columns that
+    never meet, moves all below it.
     """
     graph, assembly, sufficient = fit.joint.graph, fit.joint.assembly, fit.sufficient
-    is_unidentified = fit.uncertainty.within_rows.is_unidentified
+    is_unidentified = fit.uncertainty.without_trends.is_unidentified
     if not is_unidentified.any():
         return set()
     hidden = {*fit.config.hidden, *(sufficient.gaps == sufficient.rows).nonzero()[0].tolist()}
+    roots_set = {v for v in fit.config.fixed if not graph.parents[v]} - hidden
     found, ancestors = set(), _ancestors(graph, asked)
     for v in range(len(graph.nodes)):
         if is_unidentified[assembly.part(v)].any():
             members = hidden.intersection(graph.sources[u] for u in (*graph.parents[v], v))
-            if members & asked if members else v in ancestors:
+            is_observational = members and roots_set.isdisjoint(graph.parents[v])
+            if members & asked or (v in ancestors and not is_observational):
                 found.add(v)
     return found
 

@@ -52,7 +52,7 @@ class Covariance:
     loadings
         L by node, for the tables that have a learned prior.
     has_blind_family
-        Whether a family was never fully observed. Only then can the likelihood have a ridge.
+        Whether a family was never fully observed. Only then can a direction be wholly flat.
     """
 
     def __init__(
@@ -147,7 +147,7 @@ class Covariance:
             shares[part] = own_shares(loadings, self.variances[part], self.axes.is_free[part])
         return shares
 
-    def with_shared_trends(self) -> Floats:
+    def matrix_with_trends(self) -> Floats:
         """Return the whole covariance on the dense axes, as `normals` draws from it."""
         scales = np.sqrt(self._own_shares()[self.places])
         whole: Floats = self.matrix * np.outer(scales, scales)

@@ -4,7 +4,7 @@ Inside the package they are `Chains`. Verbs reach them through `model/posterior.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,8 +54,7 @@ class Chains(NamedTuple):
         if assembly.is_table(v) and all(graph.position(c.node) != v for c in self.constraints):
             return DrawnTable(graph, v, self.flat[:, assembly.part(v)])
         model, own = assembly.local(self.flat, v)
-        quantile = partial(np.quantile, own, axis=0)
-        return Posterior(model, v, Marginals(own.mean(0), own.std(0), quantile))
+        return Posterior(model, v, Marginals.of_draws(own))
 
 
 class PosteriorDraws:

@@ -1,7 +1,7 @@
 """A network together with what it was learned from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -150,7 +150,10 @@ class FittedNetwork(Network):
 
     @property
     def counts(self) -> Counts:
-        return counts_of(self._joint.graph, self._fit.sufficient)
+        sufficient = self._fit.sufficient
+        if self._fit.history.design:  # a survey's counts, like EM's, are not those of real cases
+            sufficient = replace(sufficient, expected=True)
+        return counts_of(self._joint.graph, sufficient)
 
     @property
     def prior(self) -> Priors:

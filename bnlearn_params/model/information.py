@@ -4,7 +4,6 @@
 until an interval is asked for, or the model is saved, pickled or updated.
 """
 
-import math
 import threading
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -26,15 +25,13 @@ _RESIDUAL = 1e-5
 class Design(NamedTuple):
     """What a survey's intervals need beside their covariance.
 
-    `freedom` is the degrees of freedom of its variances: the clusters less the strata. The nodes
+    `freedom` has the degrees of freedom of each parameter's variance, laid out as θ is. The nodes
     that are `unclustered` have variances that cannot allow for the clusters.
     """
 
-    freedom: float = math.inf
-    unclustered: tuple[int, ...] = ()
-
-
-NO_DESIGN = Design()
+    freedom: Floats
+    is_clustered: bool
+    unclustered: tuple[int, ...]
 
 
 class RowsAtHand(Protocol):
@@ -62,7 +59,11 @@ class Information:
     """
 
     def __init__(
-        self, centre: Floats, places: Ints, source: Floats | RowsAtHand, design: Design = NO_DESIGN
+        self,
+        centre: Floats,
+        places: Ints,
+        source: Floats | RowsAtHand,
+        design: Design | None = None,
     ) -> None:
         self.centre, self.places, self.design = centre, places, design
         self._source, self._lock = source, threading.Lock()

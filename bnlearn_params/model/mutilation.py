@@ -86,8 +86,9 @@ def _moved_information(fit: Fit, joint: Joint, set_nodes: Collection[int]) -> In
     sources = moved_theta(fit.joint.graph, joint.graph, old_places, dropped).astype(np.int64)
     places = np.isin(sources, information.places).nonzero()[0]
     at = information.places.searchsorted(sources[places])
-    covariance = fit.uncertainty.within_rows.matrix[np.ix_(at, at)]
+    covariance = fit.uncertainty.without_trends.matrix[np.ix_(at, at)]
     centre = np.where(sources < 0, joint.theta, information.centre[sources])
-    unclustered = tuple(v for v in information.design.unclustered if v not in set_nodes)
-    design = information.design._replace(unclustered=unclustered)
+    if design := information.design:
+        unclustered = tuple(v for v in design.unclustered if v not in set_nodes)
+        design = design._replace(freedom=design.freedom[sources], unclustered=unclustered)
     return Information(centre, places, factored(np.linalg.inv(covariance)), design)

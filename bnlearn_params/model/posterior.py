@@ -14,7 +14,6 @@ PosteriorDraws     the draws' mean     every draw          all that it holds
 `inference/pooling.py` combines the answers of the `predictive` joints.
 """
 
-import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -22,18 +21,21 @@ import numpy as np
 
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import BayesNetError, tail_probability, warn
+from bnlearn_params.errors import BayesNetError, warn
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.caveats import caveats_of
 from bnlearn_params.model.draws import Chains, PosteriorDraws, chains_of
 from bnlearn_params.model.fitted import Fit, FittedNetwork, fit_of
 from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.model.uncertainty import Uncertainty
+from bnlearn_params.nodes.freedom import Freedom, drawn_bounds, pooled_freedom
 from bnlearn_params.nodes.table.constraints import Constraint
 
 Model = Network | PosteriorDraws
 """What a user may pass to a verb. A `FittedNetwork` is a `Network`."""
 
+_CHANCE = 9.0
+"""By chance, a correlation over n draws is seldom past 3 / √n."""
 _FEWEST_DRAWS = 8
 """However large θ is, a spread is estimated from at least so many draws."""
 
@@ -87,9 +89,9 @@ class ParameterPosterior:
         return None
 
     @property
-    def freedom(self) -> float:
-        """The degrees of freedom of a survey's variances, for `tail_probability`."""
-        return math.inf
+    def freedom(self) -> Freedom:
+        """In a survey, the degrees of freedom of each parameter's variance."""
+        return None
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         """Return draws of θ, with the axes (draw, parameter).
@@ -104,9 +106,18 @@ class ParameterPosterior:
         most = settings.tree_cells // 8 // max(len(self.mean.theta), 1)
         return max(min(wanted, most), _FEWEST_DRAWS)
 
-    def tail(self, level: float) -> float:
-        """Return the share of the draws that an interval at this `level` leaves on each side."""
-        return tail_probability(level, self.freedom)
+    def bounds(self, thetas: Floats, answers: Floats, level: float) -> Floats:
+        """Return the lower and upper bounds of the `answers` under some draws, by (draw, answer).
+
+        Each draw counts once. The bounds are those of a conditional probability as a function of
+        θ, as the delta method's are, so the evidence is a condition here and not more data.
+        """
+        if self.freedom is None:
+            return drawn_bounds(answers, level, None)
+        # An answer rests on each parameter by their squared correlation, beyond what chance gives.
+        correlations = _standardised(answers).T @ _standardised(thetas) / len(thetas)
+        shares = np.maximum(correlations**2 - _CHANCE / len(thetas), 0)
+        return drawn_bounds(answers, level, pooled_freedom(self.freedom, shares))
 
     def caveats(self, nodes: Collection[int] | None = None) -> list[str]:
         """Return the reasons to distrust intervals about some nodes, or about any parameter."""
@@ -116,6 +127,11 @@ class ParameterPosterior:
         """Give the `caveats` as warnings. Every verb that gives an interval calls this."""
         for message in self.caveats(nodes):
             warn(message)
+
+
+def _standardised(columns: Floats) -> Floats:
+    sds = columns.std(0)
+    return np.asarray((columns - columns.mean(0)) / np.where(sds > 0, sds, np.inf))
 
 
 class FitPosterior(ParameterPosterior):
@@ -136,8 +152,8 @@ class FitPosterior(ParameterPosterior):
         return self.fit.uncertainty if self.fit.uncertainty.is_linearisable else None
 
     @property
-    def freedom(self) -> float:
-        return self.fit.uncertainty.freedom if self.fit.history.design else math.inf
+    def freedom(self) -> Freedom:
+        return self.fit.uncertainty.freedom if self.fit.history.design else None
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         return self.fit.uncertainty.draws(random, count)

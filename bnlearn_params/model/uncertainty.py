@@ -8,8 +8,7 @@ the priors that give the classical ones: Jeffreys' interval for a proportion, St
 regression, and Wald's for a logistic node.
 """
 
-import math
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.covariance import Covariance, Loadings
 from bnlearn_params.model.information import Information
 from bnlearn_params.nodes.estimator import SUMMARY_DRAWS, Estimator, Marginals
+from bnlearn_params.nodes.freedom import OF_PROBABILITY, UNLIMITED, Freedom, pooled_freedom
 from bnlearn_params.nodes.table.axes import RowAxes, effective_totals
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
 from bnlearn_params.nodes.table.estimator import TableEstimator
@@ -29,6 +29,8 @@ from bnlearn_params.nodes.views import Posterior
 if TYPE_CHECKING:
     from bnlearn_params.model.fitted import Fit
 
+_WEAK_VARIANCE = 10.0
+"""An axis is weak if gaps multiply its variance by more than this."""
 _FEWEST_RANKED = 200
 """The copula of `RowAxes` works by ranks, so at least so many draws are made together."""
 
@@ -41,13 +43,13 @@ class Uncertainty:
     centre
         The network of posterior means. For a MAP or an MLE fit it is not the fit's own.
     freedom
-        The degrees of freedom of a survey's variances, or else infinity.
+        In a survey, the degrees of freedom of each parameter's variance.
     """
 
     def __init__(self, fit: "Fit", information: Information | None) -> None:
         self.fit, self.information, self.assembly = fit, information, fit.joint.assembly
         self.estimators, self.statistics = fit.reference, fit.sufficient.statistics
-        self.freedom = information.design.freedom if information else math.inf
+        self.freedom = information.design.freedom if information and information.design else None
         self.centre = fit.joint
         if information:
             self.centre = Joint(fit.joint.graph, information.centre)
@@ -60,7 +62,7 @@ class Uncertainty:
         return NetworkAxes(self.estimators, self.statistics, self.centre.theta)
 
     @cached_property
-    def within_rows(self) -> Covariance:
+    def without_trends(self) -> Covariance:
         """The covariance without a learned prior's shared part, which no single row needs."""
         known = np.ones(self.axes.size)
         if self.information:
@@ -69,7 +71,7 @@ class Uncertainty:
 
     @cached_property
     def covariance(self) -> Covariance:
-        return self.within_rows.with_loadings(self._loadings())
+        return self.without_trends.with_loadings(self._loadings())
 
     @property
     def is_linearisable(self) -> bool:
@@ -79,6 +81,21 @@ class Uncertainty:
         """
         has_effects = any(model.auxiliary for model in self.assembly.models)
         return not self.fit.config.constraints and (bool(self.information) or not has_effects)
+
+    @property
+    def has_weak_direction(self) -> bool:
+        """Whether the gaps hide nearly all that is known of some parameter.
+
+        The posterior may then be a long curved ridge, which draws leave and the delta method keeps
+        to. This needs the whole matrix, as draws do.
+        """
+        return bool(self.information) and self.without_trends.variances.max() > _WEAK_VARIANCE
+
+    def freedom_of(self, gradients: Floats) -> Freedom:
+        """Return that of linear functions of x, given by (function, axis)."""
+        if self.freedom is None:
+            return None
+        return pooled_freedom(self.freedom, gradients**2 * self.without_trends.variances)
 
     # Plain tables
 
@@ -91,13 +108,13 @@ class Uncertainty:
     @cached_property
     def _effective_totals(self) -> Floats:
         """For each cell of the tables, the total of the Dirichlet that stands in for its row."""
-        axes, variances = self._table_axes, self.within_rows.variances[self.assembly.parts[0]]
+        axes, variances = self._table_axes, self.without_trends.variances[self.assembly.parts[0]]
         return effective_totals(axes.totals, axes.row_means(variances))
 
     @cached_property
     def _cell_totals(self) -> Floats:
         """The same for the Beta that has each cell's own variance."""
-        axes, covariance, part = self._table_axes, self.within_rows, self.assembly.parts[0]
+        axes, covariance, part = self._table_axes, self.without_trends, self.assembly.parts[0]
         variances, is_dense = covariance.variances[part], covariance.is_dense[part]
         return effective_totals(
             axes.totals, axes.cell_variances(variances, is_dense, covariance.blocks)
@@ -110,9 +127,9 @@ class Uncertainty:
         for v, by_factor in tables.shared_uncertainty(estimator.setup).items():
             part = tables.part(v)
             # A survey's sandwich has the shared part in it already.
-            if self.freedom < math.inf and self.within_rows.is_dense[part].any():
+            if self.freedom is not None and self.without_trends.is_dense[part].any():
                 continue
-            axes, variances = self._table_axes, self.within_rows.sparse_variances[part]
+            axes, variances = self._table_axes, self.without_trends.sparse_variances[part]
             totals = effective_totals(axes.totals[part], variances)
             loadings[v] = Loadings(part, axes.loadings(part, by_factor, totals))
         return loadings
@@ -133,19 +150,22 @@ class Uncertainty:
         self, covariance: Covariance, models: range, random: np.random.Generator, count: int
     ) -> Floats:
         """Return draws of the parameters of some consecutive models."""
-        parts, drawn, normals = self.assembly.parts, [], None
+
+        @cache
+        def normals() -> tuple[Floats, Floats]:
+            """All models share one draw of x, which is how they keep their correlations."""
+            return covariance.normals(random, max(count, _FEWEST_RANKED))
+
+        drawn = []
         for k in models:
-            axes, part = self.axes.each[k], parts[k]
-            if axes is None or (covariance.is_identity(part) and (k or not covariance.loadings)):
-                theta = self.fit.joint.theta[part]
-                drawn.append(
-                    self.estimators.each[k].draws(self.statistics[k], theta, random, count)
-                )
-                continue
-            x, variances = normals = normals or covariance.normals(
-                random, max(count, _FEWEST_RANKED)
-            )
-            drawn.append(axes.draws(x[:, part], variances[part], random)[:count])
+            axes, part = self.axes.each[k], self.assembly.parts[k]
+            has_trends = self.assembly.models[k] is self.assembly.tables and covariance.loadings
+            if axes is None or (covariance.is_identity(part) and not has_trends):
+                estimator, theta = self.estimators.each[k], self.fit.joint.theta[part]
+                drawn.append(estimator.draws(self.statistics[k], theta, random, count))
+            else:
+                x, variances = normals()
+                drawn.append(axes.draws(x[:, part], variances[part], random)[:count])
         return np.concatenate(drawn, axis=1)
 
     # One node
@@ -155,9 +175,11 @@ class Uncertainty:
         estimator, part = self.estimators.each[k], self.assembly.parts[k]
         if not self.information or (axes := self.axes.each[k]) is None:
             return estimator
-        if self.within_rows.is_identity(part):
+        if self.without_trends.is_identity(part):
             return estimator
-        return estimator.widened(axes, lambda places: self.within_rows.blocks(places + part.start))
+        return estimator.widened(
+            axes, lambda places: self.without_trends.blocks(places + part.start)
+        )
 
     def of_node(self, v: int) -> Dirichlet | Posterior:
         fit, graph, k = self.fit, self.assembly.graph, self.assembly.owner[v]
@@ -169,18 +191,21 @@ class Uncertainty:
             marginals = estimator.marginals(self.statistics[k], theta)
         else:
             random = np.random.default_rng(0)
-            draws = self._draws(self.within_rows, range(k, k + 1), random, SUMMARY_DRAWS)
-            marginals = Marginals(draws.mean(0), draws.std(0), partial(np.quantile, draws, axis=0))
-        return Posterior(model, v, marginals, self.freedom)
+            draws = self._draws(self.without_trends, range(k, k + 1), random, SUMMARY_DRAWS)
+            limits = OF_PROBABILITY if isinstance(self.axes.each[k], RowAxes) else UNLIMITED
+            marginals = Marginals.of_draws(draws, limits)
+        freedom = None if self.freedom is None else self.freedom[self.assembly.parts[k]]
+        return Posterior(model, v, marginals, freedom)
 
     def _dirichlet(self, v: int, counts: Floats) -> Dirichlet:
         graph, table = self.assembly.graph, partial(self.assembly.tables.layout.table, v=v)
-        if not self.information or self.within_rows.is_identity(self.assembly.part(v)):
+        if not self.information or self.without_trends.is_identity(self.assembly.part(v)):
             pseudo_counts = self.estimators.stored[0]
             assert pseudo_counts is not None
             return Dirichlet(graph, v, counts, counts + table(pseudo_counts))
         alpha, totals = table(self.centre.theta) * table(self._effective_totals), self._cell_totals
-        return Dirichlet(graph, v, counts, alpha, cell_totals=table(totals), freedom=self.freedom)
+        freedom = None if self.freedom is None else table(self.freedom)
+        return Dirichlet(graph, v, counts, alpha, cell_totals=table(totals), freedom=freedom)
 
     def predictive(self, rows: Rows, v: int) -> tuple[Floats, Floats]:
         """Return the scale and the freedom of Student's t for a Gaussian node, in each row."""

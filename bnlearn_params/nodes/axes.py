@@ -76,11 +76,15 @@ class Axes(ABC, Generic[S]):
         """
 
     def prior_variance(self, nothing: S) -> Floats:
-        """Return what the prior adds to the variance of the score along each axis.
+        """Return what the prior adds to the variance of the score, in blocks as above.
 
         `nothing` is the statistics of no rows. A survey's sandwich has this in its middle.
         """
-        return np.maximum(diagonal_of(self.information(nothing)), 0)
+        return self.information(nothing)
+
+    def for_parameters(self, by_axis: Floats) -> Floats:
+        """Turn some measure of each axis into one of each parameter, which is mostly the same."""
+        return by_axis
 
     def draws(self, x: Floats, variances: Floats, random: np.random.Generator) -> Floats:
         """Turn normal variates x, by (draw, axis), into draws of θ. `variances` are those of x."""

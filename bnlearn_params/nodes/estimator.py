@@ -12,6 +12,7 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import BayesNetError, DataError
 from bnlearn_params.nodes.axes import Axes, Blocks, NormalAxes
+from bnlearn_params.nodes.freedom import UNLIMITED, Freedom, Limits, drawn_bounds
 from bnlearn_params.nodes.statistics import S
 from bnlearn_params.nodes.table.constraints import Constraint
 
@@ -66,11 +67,15 @@ class Setup(Generic[S]):
 
 
 class Marginals(NamedTuple):
-    """The posterior of each parameter on its own. `quantile(level)` has one entry for each."""
+    """The posterior of each parameter on its own. `bounds` takes a level and a `Freedom`."""
 
     mean: Floats
     std: Floats
-    quantile: Callable[[float], Floats]
+    bounds: Callable[[float, Freedom], Floats]
+
+    @staticmethod
+    def of_draws(draws: Floats, limits: Limits = UNLIMITED) -> "Marginals":
+        return Marginals(draws.mean(0), draws.std(0), partial(drawn_bounds, draws, limits=limits))
 
 
 class Estimator(ABC, Generic[S]):
@@ -115,6 +120,10 @@ class Estimator(ABC, Generic[S]):
     def finish(self, statistics: S, theta: Floats | None) -> Floats:
         """Return the estimate, and give any warnings. `theta` is where EM ended, if it ran."""
         return self.maximise(statistics, None) if theta is None else theta
+
+    def is_unbounded(self, statistics: S, theta: Floats) -> bool:
+        """Whether the likelihood goes on rising for ever, so that MLE has no interval."""
+        return False
 
     def notes(self, statistics: S, theta: Floats) -> list[str]:
         """Return lines for the fit's report."""
@@ -179,7 +188,7 @@ class Estimator(ABC, Generic[S]):
     def marginals(self, statistics: S, theta: Floats) -> Marginals:
         """Summarise each parameter's posterior. Override it where there is a closed form."""
         draws = self.draws(statistics, theta, np.random.default_rng(0), SUMMARY_DRAWS)
-        return Marginals(draws.mean(0), draws.std(0), partial(np.quantile, draws, axis=0))
+        return Marginals.of_draws(draws)
 
     def axes(self, statistics: S, theta: Floats) -> Axes[S] | None:
         """Return the standard axes of a posterior whose mean is θ, or None if nothing can vary."""

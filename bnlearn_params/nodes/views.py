@@ -1,15 +1,13 @@
 """One node's parameters and their posterior, as users see them for any kind."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
 from bnlearn_params import markup
 from bnlearn_params.arrays import Floats, read_only
-from bnlearn_params.errors import tail_probability
 from bnlearn_params.graph.family import Family, title_of
 from bnlearn_params.nodes.estimator import Marginals
+from bnlearn_params.nodes.freedom import Freedom
 from bnlearn_params.nodes.local_model import AnyModel
 from bnlearn_params.nodes.notation import Entry
 
@@ -87,7 +85,7 @@ class Posterior(Family):
     """
 
     def __init__(
-        self, model: AnyModel, v: int, marginals: Marginals, freedom: float = math.inf
+        self, model: AnyModel, v: int, marginals: Marginals, freedom: Freedom = None
     ) -> None:
         super().__init__(model.graph, v)
         self._notation = model.notation(v)
@@ -107,9 +105,8 @@ class Posterior(Family):
         """Each parameter's posterior variance."""
         return self._entry(self._marginals.std**2)
 
-    def _bounds(self, level: float) -> tuple[Floats, Floats]:
-        tail = tail_probability(level, self._freedom)
-        return self._marginals.quantile(tail), self._marginals.quantile(1 - tail)
+    def _bounds(self, level: float) -> Floats:
+        return self._marginals.bounds(level, self._freedom)
 
     def interval(self, level: float = 0.95) -> tuple[Entry, Entry]:
         """Return each parameter's central credible interval.

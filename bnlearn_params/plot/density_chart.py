@@ -141,11 +141,10 @@ def _cell_density(
         curve = _beta_density(marginals, (*row, code), level, name)
         return curve._replace(prior=_prior_density(fit, v, (*row, code), curve.grid))
     thetas = posterior.draws(generator(0), posterior.affordable_draws(_DRAWS))
-    tail = posterior.tail(level)
     values = np.array([assembly.table(theta, v)[row][code] for theta in thetas])
     heights, edges = np.histogram(values, _BINS, density=True)
     grid = np.linspace(edges[0], edges[-1], _BINS * _POINTS_PER_BIN, endpoint=False)
-    interval = np.quantile(values, [tail, 1 - tail])
+    interval = posterior.bounds(thetas, values[:, None], level).ravel().clip(0, 1)
     return _Curve(grid, heights.repeat(_POINTS_PER_BIN), f"{name}, from draws", interval)
 
 

@@ -95,10 +95,10 @@ def test_the_bounds_of_a_difference_are_skewed_as_rare_events_are():
     p, covariance = np.array([first.mean(), second.mean()]), np.diag([first.var(), second.var()])
     drawn = second.rvs(400_000, random_state=0) - first.rvs(400_000, random_state=1)
     want = np.quantile(drawn, [0.025, 0.975])
-    assert difference_bounds(p, covariance, 0.95, np.inf) == pytest.approx(
+    assert difference_bounds(p, covariance, 0.95, None) == pytest.approx(
         want, abs=0.03 * np.ptp(want)
     )
-    as_one = difference_bounds(p[[0, 0]], np.full((2, 2), first.var()), 0.95, np.inf)
+    as_one = difference_bounds(p[[0, 0]], np.full((2, 2), first.var()), 0.95, None)
     assert as_one == pytest.approx([0, 0], abs=1e-8)
 
 
@@ -114,3 +114,12 @@ def test_a_line_answers_for_most_draws_only_where_it_fits(centre, most_solved):
     got, want = surrogate.answers_by_line(product, thetas), thetas.prod(1, keepdims=True)
     assert got == pytest.approx(want, abs=0.1 * want.std())
     assert most_solved / 2 < len(solved) <= most_solved
+
+
+@pytest.mark.filterwarnings("ignore:.*The default prior does")
+def test_a_logistic_arm_with_no_events_draws_a_warning_with_its_interval():
+    data = pd.DataFrame({"x": [0] * 500 + [1] * 20, "y": [1] * 10 + [0] * 510})
+    model = bp.fit(bp.Structure("[x][y|x]", kinds={"y": bp.kinds.Logistic()}), data, method="mle")
+    bp.credible_interval(model, "x")
+    with pytest.warns(bp.BayesNetWarning, match="coefficients of 'y'.*intervals mean nothing"):
+        bp.effect(model, "y", "x")

@@ -126,8 +126,42 @@ def test_draws_share_the_learned_priors_uncertainty_as_a_fit_does(gaps, monkeypa
     draws = drawn()
     assert width(draws) == pytest.approx(1, abs=0.2)
     assert width(bp.fit(edges, data)) == pytest.approx(1, abs=0.2)
-    monkeypatch.setattr(gibbs, "with_shared_trends", lambda estimators, thetas, random: thetas)
+    monkeypatch.setattr(gibbs, "with_shared_trends", lambda estimators, thetas, *_: thetas)
     apart = drawn()
     assert width(apart) < 0.6
     for got, want in zip(*(x.posterior("y").interval() for x in (draws, apart)), strict=True):
         assert got == pytest.approx(want, abs=1e-12)
+
+
+def seldom_seen_parent(seen):
+    random = np.random.default_rng(0)
+    x = random.integers(2, size=2000)
+    data = pd.DataFrame({"x": x, "z": random.integers(2, size=2000), "n": random.normal(size=2000)})
+    data["y"] = 1 * (random.random(2000) < 0.2 + 0.6 * x)
+    return data.assign(x=data["x"][:seen]), (data["y"].var() / (data["z"] == 0).sum()) ** 0.5
+
+
+@pytest.mark.filterwarnings("ignore::bnlearn_params.ConvergenceWarning")
+def test_draws_keep_the_ties_that_gaps_make_between_rows():
+    data, error = seldom_seen_parent(60)
+    draws = bp.sample_posterior("[x][z][y|x:z]", data, draws=300, chains=2, seed=0)
+    assert bp.credible_interval(draws, "y", {"z": 0})["std"][1] == pytest.approx(error, rel=0.15)
+
+
+def test_an_answer_that_the_data_determines_is_not_blurred_by_a_curved_ridge():
+    data, error = seldom_seen_parent(6)
+    model = bp.fit(bp.Structure("[x][z][y|x:z][n]", kinds={"n": bp.kinds.Gaussian()}), data)
+    assert bp.credible_interval(model, "y", {"z": 0})["std"][1] == pytest.approx(error, rel=0.05)
+    width = np.ptp(bp.effect(bp.fit("[x][z][y|x:z]", data), "y", "z").iloc[-1][["lower", "upper"]])
+    assert width == pytest.approx(3.92 * 2**0.5 * error, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The data cannot identify")
+def test_setting_a_node_beside_a_hidden_confounder_draws_a_warning_with_its_interval():
+    random = np.random.default_rng(0)
+    h = random.integers(2, size=3000)
+    data = pd.DataFrame({v: 1 * (random.random(3000) < 0.15 + 0.7 * h) for v in "xy"})
+    model = bp.fit(bp.Structure("[h][x|h][y|x:h]", states={"h": [0, 1]}), data, hidden=["h"])
+    bp.credible_interval(model, "y", {"x": 1})
+    with pytest.warns(bp.BayesNetWarning, match="hardly identifies the parameters of 'y'"):
+        bp.credible_interval(bp.do(model, {"x": 1}), "y")

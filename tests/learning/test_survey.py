@@ -130,7 +130,7 @@ def test_the_scale_the_form_of_the_parts_and_the_source_change_nothing(
     ]
     for other in others:
         assert summary(other) == pytest.approx(summary(model), rel=1e-5)
-    monkeypatch.setattr(sandwich, "_MOST_TOTALS", 20)
+    monkeypatch.setattr(sandwich, "_MOST_SCORES", 500)
     assert summary(bp.fit("[t][y|t]", pupils, weights=DESIGN)) == pytest.approx(
         summary(model), rel=1e-5
     )
@@ -239,3 +239,42 @@ def test_validation_weighs_by_the_survey_and_holds_its_clusters_out_whole(pupils
     assert by_design.equals(plain)
     with pytest.warns(bp.BayesNetWarning, match=r"survey.*independent"):
         bp.check_tables(model, pupils)
+
+
+@pytest.mark.parametrize("kind", [None, GAUSSIAN])
+def test_a_subgroup_in_four_clusters_has_three_degrees_of_freedom(pupils, kind):
+    data = pupils.assign(few=pupils["school"] < 4)
+    graph = bp.Structure("[few][y|few]", kinds={"y": kind} if kind else {})
+    by_evidence = bp.fit(graph, data, weights=bp.Survey(cluster="school"))
+    by_weight = bp.fit(
+        graph, data.assign(few=True), weights=bp.Survey(data["few"], cluster="school")
+    )
+    for model in (by_evidence, by_weight):
+        got = bp.credible_interval(model, "y", {"few": True}).iloc[-1]
+        assert got["upper"] - got["lower"] == pytest.approx(2 * 3.18 * got["std"], rel=0.12)
+    got = bp.credible_interval(by_evidence, "y", {"few": False}).iloc[-1]
+    assert got["upper"] - got["lower"] == pytest.approx(2 * 2.03 * got["std"], rel=0.05)
+
+
+def test_a_few_cases_or_no_events_leave_a_survey_as_unsure_as_a_plain_fit():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"rare": np.arange(205) < 5, "x": random.normal(size=205)})
+    data = data.assign(n=random.normal(data["x"]), y=(random.random(205) < 0.4) & ~data["rare"])
+    kinds = {"x": GAUSSIAN, "n": GAUSSIAN, "y": bp.kinds.Logistic()}
+    graph = bp.Structure("[rare][x][n|rare:x][y|rare]", kinds=kinds)
+    surveyed, plain = (bp.fit(graph, data, weights=own) for own in (bp.Survey(), None))
+    for node, rows in (("n", slice(3, 5)), ("y", slice(1, None))):
+        got, want = (
+            own.posterior(node).to_frame()["std"].to_numpy()[rows] for own in (surveyed, plain)
+        )
+        assert got == pytest.approx(want, rel=0.1)
+
+
+def test_imputations_and_counts_that_lose_the_clusters_draw_a_warning(pupils):
+    data = pupils.assign(y=pupils["y"][500:])
+    bp.impute(bp.fit("[y]", data, weights=bp.Survey("w")), data, draws=2)
+    with pytest.warns(bp.BayesNetWarning, match="completions ignore the survey's clusters"):
+        bp.impute(bp.fit("[y]", data, weights=DESIGN), data, draws=2)
+    counts = bp.fit("[y]", pupils, weights=bp.Survey(cluster="school")).counts
+    with pytest.warns(bp.BayesNetWarning, match="too narrow.*comes from counts"):
+        bp.credible_interval(bp.fit("[y]", counts), "y")

@@ -340,7 +340,13 @@ def test_an_effect_over_time_has_the_interval_of_its_transition():
 
 @pytest.mark.parametrize(
     "damage",
-    [{"places": [0, 0]}, {"places": [10**6]}, {"cholesky": ""}, {"centre": "AAAA"}, {"freedom": 0}],
+    [
+        {"places": [0, 0]},
+        {"places": [10**6]},
+        {"cholesky": ""},
+        {"centre": "AAAA"},
+        {"design": {"freedom": ""}},
+    ],
 )
 def test_damaged_information_is_refused(asia, gappy, damage, tmp_path):
     bp.save(bp.fit(asia, gappy), path := tmp_path / "model.json")

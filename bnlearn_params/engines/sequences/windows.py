@@ -138,9 +138,7 @@ class WindowPlanner:
         keys = [windows.lengths, is_first_step(self.rows)[windows.starts]]
         if windows.targets is not None:
             keys.append(windows.targets)
-        for is_set, step in product(
-            self.rows.interventions.values(), range(windows.lengths.max(initial=0))
-        ):
+        for is_set, step in product(self.rows.interventions.values(), range(windows.lengths.max())):
             keys.append(is_set.take(windows.starts + step, mode="clip") & (step < windows.lengths))
         return number_rows(np.array(keys, dtype=np.int64))[0]
 

@@ -18,6 +18,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.nodes.estimator import Marginals
+from bnlearn_params.nodes.freedom import Freedom, tails
 from bnlearn_params.nodes.gaussian.prior import ConjugatePrior
 from bnlearn_params.nodes.gaussian.regression import Regression, regress, theta_of
 
@@ -73,13 +74,18 @@ class RegressionPosterior:
             mean_sd = np.where(shape > 0.5, np.sqrt(rate) * poch(shape, -0.5), np.inf)
             sd_of_sd = np.where(shape > 1, np.sqrt(mean_variance - mean_sd**2), np.inf)
 
-        def quantile(level: float) -> Floats:
-            t = stdtrit(2 * shape, level) * np.sqrt(rate / shape)
-            sd = np.sqrt(rate / gammainccinv(shape, level))  # a high σ is a low τ
-            return np.column_stack([coefficients + unit_sds * t[:, None], sd]).ravel()
-
         std = np.column_stack([unit_sds * np.sqrt(mean_variance)[:, None], sd_of_sd])
-        return Marginals(np.column_stack([coefficients, mean_sd]).ravel(), std.ravel(), quantile)
+
+        def quantile(levels: Floats) -> Floats:
+            t = stdtrit(2 * shape[:, None], levels[:, :-1]) * np.sqrt(rate / shape)[:, None]
+            sd = np.sqrt(rate / gammainccinv(shape, levels[:, -1]))  # a high σ is a low τ
+            return np.column_stack([coefficients + unit_sds * t, sd]).ravel()
+
+        def bounds(level: float, freedom: Freedom) -> Floats:
+            each = np.broadcast_to(tails(level, freedom), std.size).reshape(std.shape)
+            return np.array([quantile(each), quantile(1 - each)])
+
+        return Marginals(np.column_stack([coefficients, mean_sd]).ravel(), std.ravel(), bounds)
 
 
 class NormalGammaPosterior(RegressionPosterior):

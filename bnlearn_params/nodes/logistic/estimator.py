@@ -176,18 +176,21 @@ class LogisticEstimator(Estimator[S]):
         """Return the negative Hessian of the log posterior, in free coordinates."""
         return self._derivatives(self._expanded(likelihood, theta), self.to_free(theta))[1]
 
-    def finish(self, statistics: S, theta: Floats | None) -> Floats:
+    def is_unbounded(self, statistics: S, theta: Floats) -> bool:
+        if not (self.is_mle and self.design.size):
+            return False
         from scipy.linalg import eigvalsh
 
+        curvature = self.curvature(self.likelihood_of(statistics), theta)
+        return bool(eigvalsh(curvature, self.precision)[0] < _LEAST_INFORMATION)
+
+    def finish(self, statistics: S, theta: Floats | None) -> Floats:
         theta = super().finish(statistics, theta)
-        if self.is_mle and self.design.size:
-            curvature = self.curvature(self.likelihood_of(statistics), theta)
-            if eigvalsh(curvature, self.precision)[0] < _LEAST_INFORMATION:
-                warn(
-                    f"The data does not bound the coefficients of {self.name}: its parents "
-                    "separate its states, or are collinear, or a state never occurs. The default "
-                    "prior does."
-                )
+        if self.is_unbounded(statistics, theta):
+            warn(
+                f"The data does not bound the coefficients of {self.name}: its parents separate "
+                "its states, or are collinear, or a state never occurs. The default prior does."
+            )
         return theta
 
     # Where to begin

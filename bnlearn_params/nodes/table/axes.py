@@ -183,12 +183,16 @@ class RowAxes(Axes[S]):
         by_root = alpha / np.where(self.centre > 0, self.centre, np.inf)
         for cells, _, own, later in self.bases:
             squares[cells] = own**2 * by_root[cells] + later**2 * _sums_after(alpha[cells])
-        return (squares + 1) / (self.totals + 1)
+        return ((squares + 1) / (self.totals + 1))[:, None, None]
 
     def row_means(self, by_axis: Floats) -> Floats:
         """Return for each cell the mean over its row's free axes, or 1 if it has none."""
         count = self._row_sums(self.is_free.astype(np.float64))
         return np.where(count > 0, self._row_sums(by_axis * self.is_free) / np.maximum(count, 1), 1)
+
+    def for_parameters(self, by_axis: Floats) -> Floats:
+        """All cells of a row share its axes."""
+        return self.row_means(by_axis) * (self._row_sums(self.is_free * 1.0) > 0)
 
     def cell_variances(self, variances: Floats, is_dense: Flags, blocks: Blocks) -> Floats:
         """Return the variance of each cell, over the one that it has if x has the covariance I.

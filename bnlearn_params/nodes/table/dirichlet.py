@@ -1,27 +1,25 @@
 """The posterior of one node's table, as users see it."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
 from bnlearn_params import markup
 from bnlearn_params.arrays import Floats, normalised, read_only
-from bnlearn_params.errors import tail_probability
 from bnlearn_params.graph.family import Family, title_of
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.nodes.freedom import Freedom, tails
 
 
 def beta_interval(
-    a: Floats, b: Floats, level: float, freedom: float = math.inf
+    a: Floats, b: Floats, level: float, freedom: Freedom = None
 ) -> tuple[Floats, Floats]:
     """Return the lower and upper ends of central intervals of Beta(a, b).
 
-    a = 0 is taken as a point mass at 0, and b = 0 as one at 1. `freedom` is that of a survey.
+    a = 0 is taken as a point mass at 0, and b = 0 as one at 1.
     """
     from scipy.special import betaincinv
 
-    tail = tail_probability(level, freedom)
+    tail = tails(level, freedom)
     is_proper = (a > 0) & (b > 0)
     safe_a, safe_b = np.where(is_proper, a, 1), np.where(is_proper, b, 1)
     lower = np.where(is_proper, betaincinv(safe_a, safe_b, tail), a > 0)
@@ -68,7 +66,7 @@ class Dirichlet(Family):
         alpha: Floats,
         *,
         cell_totals: Floats | None = None,
-        freedom: float = math.inf,
+        freedom: Freedom = None,
     ) -> None:
         super().__init__(graph, v)
         self._counts, self._alpha, self._freedom = counts, alpha, freedom
