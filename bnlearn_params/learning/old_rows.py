@@ -7,8 +7,9 @@ Their true log-likelihood is that of their complete families, which is kept exac
     remainder(x) ≈ gᵀ (x − x̂) − (x − x̂)ᵀ K (x − x̂) / 2.
 
 K is the old observed information, less that of the complete families and the prior. g is the slope
-that makes x̂ a maximum of the whole. The update maximises the sum of this, the complete families'
-log-likelihood, the new rows' and the log prior, by L-BFGS from where EM has ended.
+that makes x̂ a maximum of the whole, within any constraints. The update maximises the sum of this,
+the complete families' log-likelihood, the new rows' and the log prior, by L-BFGS from where EM has
+ended. L-BFGS knows no constraints, so a table on which one binds there stays as EM has it.
 """
 
 from dataclasses import replace
@@ -24,8 +25,10 @@ from bnlearn_params.learning.information import ObservedInformation, stepped_the
 from bnlearn_params.learning.kept_cases import shard_of
 from bnlearn_params.model.assembly import Statistics
 from bnlearn_params.model.axes import NetworkAxes
+from bnlearn_params.model.estimators import Estimators
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.information import Information
+from bnlearn_params.nodes.table.estimator import TableEstimator
 
 _MOST_BIAS = 1.0
 """An update draws a warning if it may be out by so many posterior sds."""
@@ -74,12 +77,11 @@ class Remainder:
         axes, places, old = self.axes, self.places, self.old
         estimators = old.reference if of_reference else old.estimators
         theta = axes.centre if of_reference else old.joint.theta
-        complete = replace(self._complete, estimators=estimators).evaluate(theta).expected
-        estimate = axes.position(theta)
-        slope = -self.decay * axes.along(estimators.gradient(complete, theta), estimate)
+        estimate, slope = axes.position(theta), self._slope(estimators, theta)
 
         first = problem.evaluate(start)
         is_moved = self._is_moved(first.expected, problem.estimators.available, start)
+        is_moved &= ~self._is_bound(problem.estimators, first.expected, start)
         steps, origin = (
             _Steps(axes, first.expected, places, self._concave, is_moved),
             axes.position(start),
@@ -102,6 +104,29 @@ class Remainder:
         if not best.any():
             return start
         return problem.estimators.admitted(theta_at(origin + steps.to_axes(best)))
+
+    def _slope(self, estimators: Estimators, theta: Floats) -> Floats:
+        """Return g at an old estimate: the slope of the whole, less that of the complete families.
+
+        The whole is flat, but where a constraint holds it back. There, by Fisher's identity, it has
+        the slope of the filled-in cases.
+        """
+        axes, statistics = self.axes, self.old.sufficient.statistics
+        complete = replace(self._complete, estimators=estimators).evaluate(theta).expected
+        of_whole, of_complete = (
+            axes.along(estimators.gradient(own, theta), axes.position(theta))
+            for own in (statistics, complete)
+        )
+        return self.decay * (of_whole * self._is_bound(estimators, statistics, theta) - of_complete)
+
+    def _is_bound(self, estimators: Estimators, statistics: Statistics, theta: Floats) -> Flags:
+        """Mark the parameters of the tables on which a constraint binds."""
+        assembly, tables = self.axes.assembly, estimators.each[0]
+        assert isinstance(tables, TableEstimator)
+        is_bound = np.zeros(self.axes.size, np.bool_)
+        for v in tables.bound_tables(statistics[0], theta[assembly.parts[0]]):
+            is_bound[assembly.part(v)] = True
+        return is_bound
 
     def strained_nodes(self, new: Fit) -> list[int]:
         """Return the nodes that an update has moved too far for the quadratic to hold.

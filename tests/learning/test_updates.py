@@ -229,3 +229,25 @@ def test_an_empty_batch_of_sequences_changes_nothing(wearing_out):
     nothing = bp.Sequences(pd.DataFrame({"id": [], "worn": [], "noise": []}), id="id")
     got = bp.update(wearing_out, nothing).cpt("noise").values
     assert got == pytest.approx(wearing_out.cpt("noise").values, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["bayes", "mle"])
+@pytest.mark.parametrize(
+    "risks",
+    [[(0.6, 0.3), (0.4, 0.55)], [(0.6, 0.3), (0.1, 0.9)], [(0.3, 0.5), (0.7, 0.2)]],
+    ids=["binds throughout", "binds at first", "binds at last"],
+)
+def test_an_update_remembers_how_old_rows_with_gaps_pressed_on_a_constraint(risks, method):
+    random, batches = np.random.default_rng(0), []
+    for own in risks:
+        a = random.integers(2, size=500)
+        rows = pd.DataFrame({"a": a, "b": 1 * (random.random(500) < np.take(own, a))})
+        batches.append(rows.mask(random.random(rows.shape) < 0.2))
+    graph = bp.Structure("[a][b|a]", states={"a": [0, 1], "b": [0, 1]})
+    options = {"constraints": [bp.constraints.Monotone("b", "a")], "method": method}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bp.BayesNetWarning)
+        updated = bp.update(bp.fit(graph, batches[0], **options), batches[1])
+        whole = bp.fit(graph, pd.concat(batches), **options)
+        got, want = (bp.effect(model, "b", "a").to_numpy() for model in (updated, whole))
+    assert got == pytest.approx(want, abs=0.015)

@@ -60,6 +60,15 @@ class ConstrainedEstimator(TableEstimator):
         """Leave out the cells that a constraint holds at zero, whose terms would swamp the rest."""
         return weighted_logs(self.beta * (theta > 0), theta)
 
+    def bound_tables(self, statistics: Floats, theta: Floats) -> list[int]:
+        """A cell that is held at zero does not count, since no axis leads away from it."""
+        free = self.layout.normalised((statistics + self.beta) * (theta > 0), theta)
+        return [
+            region.v
+            for region in self.regions
+            if any(region.binding(self._rows(theta, region), self._rows(free, region)))
+        ]
+
     def notes(self, statistics: Floats, theta: Floats) -> list[str]:
         """Name the constraints that bind, and the cases that contradict one."""
         lines, graph = super().notes(statistics, theta), self.layout.graph

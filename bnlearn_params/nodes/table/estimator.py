@@ -99,6 +99,10 @@ class DirichletEstimator(Estimator[Floats]):
         """Return (n + β) / θ. That the rows sum to 1 is left to the axes."""
         return (statistics + self.beta) / np.where(theta > 0, theta, np.inf)
 
+    def bound_tables(self, statistics: Floats, theta: Floats) -> list[int]:
+        """Return the nodes whose θ a constraint holds back, so that the `gradient` is not flat."""
+        return []
+
     # Steering EM
 
     @cached_property
