@@ -17,6 +17,8 @@ _FEW_CASES = 5
 _MANY_THIN_ROWS = 10
 _THIN_SHARE = 0.1
 """MLE's intervals fail if many thin rows hold this share of a table's cases between them."""
+_FULL_ROW = 30
+"""A state that a row of so many cases never shows is rare, and its interval is a narrow one."""
 
 
 def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
@@ -25,7 +27,8 @@ def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
     asked = set(range(len(graph.nodes)) if nodes is None else nodes)
     return [
         *_of_the_data(fit),
-        *_of_the_nodes(fit, asked),
+        *_of_identification(fit, asked),
+        *_of_the_clusters(fit, asked),
         *_of_mle(fit, asked),
         *_of_the_learned_prior(fit, asked),
     ]
@@ -55,22 +58,33 @@ def _of_the_data(fit: "Fit") -> Iterator[str]:
         )
 
 
-def _of_the_nodes(fit: "Fit", asked: set[int]) -> Iterator[str]:
-    graph, information = fit.joint.graph, fit.information()
-
-    if information and (unidentified := _unidentified(fit, asked)):
+def _of_identification(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    graph = fit.joint.graph
+    if fit.information() and (unidentified := _unidentified(fit, asked)):
         yield (
             f"The data hardly identifies the parameters of {_names(graph, unidentified)}, so these "
             "intervals rest on the prior, and on an approximation that is poor there. Use "
             "sample_posterior, give an informative prior, or fix a table."
         )
-    design = information.design if information else None
-    if design and (unclustered := _ancestors(graph, asked).intersection(design.unclustered)):
+
+
+def _of_the_clusters(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    graph, information = fit.joint.graph, fit.information()
+    if not information or not (design := information.design):
+        return
+    if unclustered := _ancestors(graph, asked).intersection(design.unclustered):
         yield (
             "These intervals cannot allow for the survey's clusters in "
             f"{_names(graph, unclustered)}, and may be too narrow. Each row of a table needs cases "
             f"from several clusters, and all tables together at most {MOST_AXES:,} parameters. "
             "Give those nodes fewer parents or states."
+        )
+    # With no event, nothing shows how events cluster, and the bound is that of independent cases.
+    if design.is_clustered and (eventless := {v for v in asked if _lacks_a_state(fit, v)}):
+        yield (
+            f"A state of {_names(graph, eventless)} never occurs in some rows of its table. The "
+            "upper bounds there cannot allow for the survey's clusters, and are too low if such "
+            "cases come in clusters. Merge rare states, or drop a parent, until each row has some."
         )
 
 
@@ -155,6 +169,14 @@ def _unidentified(fit: "Fit", asked: set[int]) -> set[int]:
             if members & asked or (v in ancestors and not is_observational):
                 found.add(v)
     return found
+
+
+def _lacks_a_state(fit: "Fit", v: int) -> bool:
+    """Whether a well-filled row of a learned table has under one case of a state it allows."""
+    if (counts := fit.table_counts(v)) is None or v in fit.config.fixed:
+        return False
+    table = fit.joint.assembly.tables.layout.table(fit.uncertainty.centre.theta, v)
+    return bool(((counts < 1) & (table > 0) & (counts.sum(-1, keepdims=True) >= _FULL_ROW)).any())
 
 
 def _thin_tables(fit: "Fit") -> set[int]:

@@ -109,6 +109,14 @@ def test_an_event_that_never_occurs_keeps_an_upper_bound(pupils):
     assert bp.credible_interval(model, "y")["upper"][1] == pytest.approx(upper, rel=0.01)
 
 
+def test_a_state_that_never_occurs_in_clusters_draws_a_warning_for_its_own_node(pupils):
+    data = pupils.assign(y=pupils["y"] * pupils["t"])
+    model = bp.fit("[t][y|t]", data, weights=bp.Survey("w", cluster="school"))
+    bp.credible_interval(model, "t")
+    with pytest.warns(bp.BayesNetWarning, match="A state of 'y' never occurs"):
+        bp.credible_interval(model, "y", {"t": 0})
+
+
 def summary(model):
     return bp.credible_interval(model, "y", {"t": 1}).to_numpy()
 
