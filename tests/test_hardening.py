@@ -210,6 +210,6 @@ def test_the_plan_cache_is_bounded(alarm):
     ask([0])
     tracemalloc.start()
     try:
-        assert ask(range(300)) * 1.5 > ask(range(300, 1500))
+        assert ask(range(300)) * 1.5 + 2**16 > ask(range(300, 1500))  # both may be near 0
     finally:
         tracemalloc.stop()
