@@ -1,13 +1,11 @@
 """The posterior of one node's table, as users see it."""
 
 import numpy as np
-import pandas as pd
 
-from bnlearn_params import markup
 from bnlearn_params.arrays import Floats, normalised, read_only
-from bnlearn_params.graph.family import Family, title_of
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.freedom import Freedom, tails
+from bnlearn_params.nodes.table.posterior import TablePosterior
 
 
 def beta_interval(
@@ -27,7 +25,7 @@ def beta_interval(
     return lower, upper
 
 
-class Dirichlet(Family):
+class Dirichlet(TablePosterior):
     """The posterior of a table: one Dirichlet distribution for each row.
 
     `FittedNetwork.posterior` returns this for a table with no constraints. Every array has the
@@ -109,32 +107,4 @@ class Dirichlet(Family):
         alpha = self.mean * self._totals
         return beta_interval(alpha, self._totals - alpha, level, self._freedom)
 
-    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """Summarise the posterior of each cell.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The posterior probability between `lower` and `upper`.
-
-        Returns
-        -------
-        DataFrame
-            One row per cell, indexed by the states of the parents and of the node. The columns
-            are `probability` (the posterior mean), `std`, `lower` and `upper`.
-        """
-        index = self._graph.product_index([*self._graph.parents[self._v], self._v])
-        columns = np.stack([self.mean, np.sqrt(self.variance), *self.interval(level)], axis=-1)
-        return pd.DataFrame(columns.reshape(-1, 4), index, ["probability", "std", "lower", "upper"])
-
-    def _caption(self) -> str:
-        return f"Posterior of {title_of(self._graph, self._v)}, with 95% intervals"
-
-    def __repr__(self) -> str:
-        return f"{self._caption()}\n{self.to_frame()}"
-
-    def _repr_html_(self) -> str:
-        title, interval = self._caption(), self.interval()
-        return markup.family_table(
-            self._graph, self._v, title, self.mean, counts=self._counts, interval=interval
-        )
+    to_frame = TablePosterior.to_frame  # a released class lists its public methods itself

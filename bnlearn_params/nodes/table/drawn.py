@@ -1,16 +1,14 @@
 """The posterior of one node's table where it is known through draws, as users see it."""
 
 import numpy as np
-import pandas as pd
 
-from bnlearn_params import markup
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import tail_probability
-from bnlearn_params.graph.family import Family, title_of
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.nodes.freedom import drawn_bounds
+from bnlearn_params.nodes.table.posterior import TablePosterior
 
 
-class DrawnTable(Family):
+class DrawnTable(TablePosterior):
     """The posterior of a table, summarised from draws, as `PosteriorDraws.posterior` returns it.
 
     It reads like a fit's `Dirichlet`, but assumes no form, so it has no `alpha` and no `mode`.
@@ -23,6 +21,8 @@ class DrawnTable(Family):
     mean, variance : ndarray
         Those of each cell, over the draws of all chains.
     """
+
+    _intervals_name = "credible intervals"
 
     def __init__(self, graph: Graph, v: int, draws: Floats) -> None:
         super().__init__(graph, v)
@@ -51,34 +51,5 @@ class DrawnTable(Family):
         lower, upper : ndarray
             The ends of the intervals, each in the shape of the table.
         """
-        tail = tail_probability(level)
-        lower, upper = np.quantile(self._draws, [tail, 1 - tail], axis=0)
+        lower, upper = drawn_bounds(self._draws, level, None)
         return lower, upper
-
-    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """Summarise the posterior of each cell.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The posterior probability between `lower` and `upper`.
-
-        Returns
-        -------
-        DataFrame
-            One row per cell, indexed by the states of the parents and of the node. The columns
-            are `probability` (the posterior mean), `std`, `lower` and `upper`.
-        """
-        index = self._graph.product_index([*self._graph.parents[self._v], self._v])
-        columns = np.stack([self.mean, np.sqrt(self.variance), *self.interval(level)], axis=-1)
-        return pd.DataFrame(columns.reshape(-1, 4), index, ["probability", "std", "lower", "upper"])
-
-    def _caption(self) -> str:
-        return f"Posterior of {title_of(self._graph, self._v)}, with 95% credible intervals"
-
-    def __repr__(self) -> str:
-        return f"{self._caption()}\n{self.to_frame()}"
-
-    def _repr_html_(self) -> str:
-        title, interval = self._caption(), self.interval()
-        return markup.family_table(self._graph, self._v, title, self.mean, interval=interval)
