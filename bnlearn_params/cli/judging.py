@@ -12,7 +12,6 @@ from bnlearn_params.cli.parsing import evidence_from, read_model
 from bnlearn_params.cli.printing import aligned, interval_note, print_result, printable
 from bnlearn_params.errors import one_of
 from bnlearn_params.files import replacing
-from bnlearn_params.model.posterior import posterior_of
 from bnlearn_params.plot.style import save_and_close
 
 _LISTED = 10
@@ -54,8 +53,7 @@ def effect(
     given = evidence_from(model, [*(findings or ()), *(evidence or ())])
     frame = bp.effect(model, target, cause, given, level=level, values=value or None, seed=seed)
     records = frame.reset_index(allow_duplicates=True).to_dict("records")
-    posterior = posterior_of(model)
-    sort = posterior.interval_name if posterior.has_uncertainty else ""
+    sort = frame.attrs.get("interval", "")
     for record in records if sort else ():
         record.setdefault("interval", sort)  # a node of that name keeps its key
     title = printable(f"The effect of {cause} on {target}{interval_note(sort, level)}")

@@ -229,11 +229,8 @@ def _by_newton(mixtures: Mixtures, levels: Floats, x: Floats, low: Floats, high:
     from scipy.special import ndtri
 
     result, rows = x.copy(), np.arange(len(x))
-    is_open, goals, last_miss = (
-        (low < high) & np.isfinite(x),
-        ndtri(levels),
-        np.full(len(x), np.inf),
-    )
+    is_open = (low < high) & np.isfinite(x)
+    goals, last_miss = ndtri(levels), np.full(len(x), np.inf)
     for _ in range(2 * _BISECTIONS):
         if not is_open.any():
             break

@@ -137,6 +137,14 @@ class Graph:
         # A tuple may itself be a node's name, as ("x", 3) is in an unrolled network.
         return self.index.exact_matches(nodes) or [self.position(node) for node in nodes]
 
+    def with_ancestors(self, nodes: set[int]) -> set[int]:
+        """Return the nodes with all that they depend on, in any step of time."""
+        found: set[int] = set()
+        while nodes := set(self.with_first_steps(self.sources[v] for v in nodes)) - found:
+            found |= nodes
+            nodes = {u for v in nodes for u in self.parents[v]}
+        return found
+
     def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
         """Return the nodes, each followed by its `First` if it has one."""
         first_of = {self.sources[u]: [u] for u, x in enumerate(self.nodes) if isinstance(x, First)}

@@ -99,11 +99,7 @@ def warn_if_extrapolated(
     graph, assembly = fit.joint.graph, fit.joint.assembly
     if cause in graph.continuous or not fit.has_intervals:
         return
-    on_the_way = {target}
-    for v in reversed(graph.order):
-        if v in on_the_way:
-            on_the_way.update(graph.parents[v])
-    for v in sorted(on_the_way - set(fit.config.fixed)):
+    for v in sorted(graph.with_ancestors({target}) - set(fit.config.fixed)):
         rows = (
             assembly.model_of(v).support(fit.statistics_of(v), v)
             if cause in graph.parents[v]

@@ -57,11 +57,8 @@ class UnrolledPosterior(ParameterPosterior):
     def __init__(self, learned: ParameterPosterior, steps: int) -> None:
         graph, self.places = unrolled(learned.graph, steps)
         super().__init__(Joint(graph, learned.mean.theta[self.places]))
-        self.learned, self.thetas, width = (
-            learned,
-            learned.thetas[:, self.places],
-            learned.graph.width,
-        )
+        self.learned, self.thetas = learned, learned.thetas[:, self.places]
+        width = learned.graph.width
         self.hidden = tuple(v for v in range(len(graph.nodes)) if v % width in learned.hidden)
         self.has_uncertainty, self.interval_name = learned.has_uncertainty, learned.interval_name
 

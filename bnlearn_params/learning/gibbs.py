@@ -49,14 +49,13 @@ from bnlearn_params.learning.relabelling import align_labels
 from bnlearn_params.learning.shared_draws import with_shared_trends
 from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
 from bnlearn_params.model.counts import Counts
-from bnlearn_params.model.draws import Chains, PosteriorDraws
+from bnlearn_params.model.draws import WORST_R_HAT, Chains, PosteriorDraws
 from bnlearn_params.model.estimators import Estimators, Priors
 from bnlearn_params.model.posterior import Model, posterior_of
 from bnlearn_params.nodes.table.constraints import Constraint
 from bnlearn_params.progress import progress_bar
 
 _LEAST_WARMUP = 100
-_WORST_R_HAT = 1.05
 _CHAINS_A_PASS = 8
 """So many chains take their sweeps together, and share the overhead of a circuit's pass."""
 _LEAST_REPEATS = 2
@@ -279,10 +278,10 @@ class _Sampler:
 
 def _warn_if_chains_disagree(result: PosteriorDraws, unaligned: list[Label]) -> None:
     r_hat = result.diagnostics["r_hat"].sort_values(ascending=False)
-    if r_hat.iloc[0] > _WORST_R_HAT:
+    if r_hat.iloc[0] > WORST_R_HAT:
         message = (
-            f"The chains disagree: R-hat is up to {r_hat.iloc[0]:.2f}, and over {_WORST_R_HAT} for "
-            f"{listed(r_hat.index[r_hat > _WORST_R_HAT], 6)}. Take more draws."
+            f"The chains disagree: R-hat is up to {r_hat.iloc[0]:.2f}, and over {WORST_R_HAT} for "
+            f"{listed(r_hat.index[r_hat > WORST_R_HAT], 6)}. Take more draws."
         )
         if unaligned:
             message += (

@@ -28,7 +28,6 @@ from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.estimators import Estimators
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.information import Information
-from bnlearn_params.nodes.table.estimator import TableEstimator
 
 _MOST_BIAS = 1.0
 """An update draws a warning if it may be out by so many posterior sds."""
@@ -48,9 +47,8 @@ class Remainder:
     @cached_property
     def curvature(self) -> Floats:
         """K, on the axes that the old information covers. It is 0 on the others."""
-        whole = self.information.cholesky @ self.information.cholesky.T
         of_complete = ObservedInformation(self._complete, self.axes, self.places).matrix()
-        return self.decay * (whole - of_complete)
+        return self.decay * (self.information.precision - of_complete)
 
     def curvature_on(self, axes: NetworkAxes, places: Ints) -> Floats:
         """Return K on some of the new fit's axes, as Jᵀ K J with J = ∂(old x) / ∂(new x)."""
@@ -82,10 +80,8 @@ class Remainder:
         first = problem.evaluate(start)
         is_moved = self._is_moved(first.expected, problem.estimators.available, start)
         is_moved &= ~self._is_bound(problem.estimators, first.expected, start)
-        steps, origin = (
-            _Steps(axes, first.expected, places, self._concave, is_moved),
-            axes.position(start),
-        )
+        steps = _Steps(axes, first.expected, places, self._concave, is_moved)
+        origin = axes.position(start)
 
         def theta_at(x: Floats) -> Floats:
             return np.where(is_moved, axes.theta_at(x), start)
@@ -121,8 +117,7 @@ class Remainder:
 
     def _is_bound(self, estimators: Estimators, statistics: Statistics, theta: Floats) -> Flags:
         """Mark the parameters of the tables on which a constraint binds."""
-        assembly, tables = self.axes.assembly, estimators.each[0]
-        assert isinstance(tables, TableEstimator)
+        assembly, tables = self.axes.assembly, estimators.of_tables
         is_bound = np.zeros(self.axes.size, np.bool_)
         for v in tables.bound_tables(statistics[0], theta[assembly.parts[0]]):
             is_bound[assembly.part(v)] = True

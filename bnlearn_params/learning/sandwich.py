@@ -22,7 +22,6 @@ import numpy as np
 from bnlearn_params.arrays import Flags, Floats, Ints, grouped
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.survey import Sample
-from bnlearn_params.engines.sequences.two_slice import is_first_step
 from bnlearn_params.inference.solving import row_log_likelihoods
 from bnlearn_params.learning.information import is_essential, is_measurable, stepped_thetas
 from bnlearn_params.model.assembly import Joint
@@ -75,7 +74,7 @@ class _Sums:
 
 def _first_rows(rows: Rows) -> Ints:
     """Return the first row of each case."""
-    return np.arange(len(rows)) if rows.is_first is None else is_first_step(rows).nonzero()[0]
+    return np.arange(len(rows)) if rows.is_first is None else rows.is_first.nonzero()[0]
 
 
 def _case_scores(rows: Rows, axes: NetworkAxes, places: Ints) -> Floats:
@@ -189,8 +188,7 @@ def with_design(fit: Fit, information: Information, sample: Sample) -> Informati
     uncertainty, places = Uncertainty(fit, information), information.places
     axes, bread = uncertainty.axes, uncertainty.covariance.matrix_with_trends()
     variance, sums = _design_variance(sample, axes, places)
-    observed = information.cholesky @ information.cholesky.T
-    of_cases = observed - axes.prior_variance(places)
+    of_cases = information.precision - axes.prior_variance(places)
     excess = variance + _shortfall(sums, of_cases, axes, places) - of_cases
     values, vectors = np.linalg.eigh(bread + bread @ excess @ bread)
     precision = (vectors / np.maximum(values, _LEAST_VARIANCE)) @ vectors.T

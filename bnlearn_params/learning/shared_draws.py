@@ -16,7 +16,6 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.model.covariance import own_shares
 from bnlearn_params.model.estimators import Estimators
 from bnlearn_params.nodes.table.axes import RowAxes, in_rank_order
-from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.table.layout import RowLayout
 
 
@@ -28,8 +27,7 @@ def with_shared_trends(
     Reordering loosens a row's ties to other rows. So a table is left alone if constraints tie it,
     or if gaps do, as they have cost it over half of all the `cases`.
     """
-    tables, estimator = estimators.assembly.tables, estimators.each[0]
-    assert isinstance(estimator, TableEstimator)
+    tables, estimator = estimators.assembly.tables, estimators.of_tables
     constrained = {tables.graph.position(c.node) for c in estimators.config.constraints}
     result = thetas.reshape(-1, thetas.shape[-1]).copy()
     for v, by_factor in tables.shared_uncertainty(estimator.setup).items():

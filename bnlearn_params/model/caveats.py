@@ -72,7 +72,7 @@ def _of_the_clusters(fit: "Fit", asked: set[int]) -> Iterator[str]:
     graph, information = fit.joint.graph, fit.information()
     if not information or not (design := information.design):
         return
-    if unclustered := _ancestors(graph, asked).intersection(design.unclustered):
+    if unclustered := graph.with_ancestors(asked).intersection(design.unclustered):
         yield (
             "These intervals cannot allow for the survey's clusters in "
             f"{_names(graph, unclustered)}, and may be too narrow. Each row of a table needs cases "
@@ -91,11 +91,8 @@ def _of_the_clusters(fit: "Fit", asked: set[int]) -> Iterator[str]:
 def _of_mle(fit: "Fit", asked: set[int]) -> Iterator[str]:
     if fit.config.method != "mle":
         return
-    graph, assembly, ancestors = (
-        fit.joint.graph,
-        fit.joint.assembly,
-        _ancestors(fit.joint.graph, asked),
-    )
+    graph, assembly = fit.joint.graph, fit.joint.assembly
+    ancestors = graph.with_ancestors(asked)
     thetas = {v: assembly.local(fit.joint.theta, v)[1] for v in ancestors}
     if unbounded := [
         v for v in ancestors if fit.estimator_of(v).is_unbounded(fit.statistics_of(v), thetas[v])
@@ -116,7 +113,7 @@ def _of_the_learned_prior(fit: "Fit", asked: set[int]) -> Iterator[str]:
     graph, estimators = fit.joint.graph, fit.estimators
     if not (estimators.shrunk_tables or estimators.confounded_tables):
         return
-    ancestors = _ancestors(graph, asked)
+    ancestors = graph.with_ancestors(asked)
     if shrunk := ancestors & estimators.shrunk_tables:
         are_counts_enough = not (fit.sufficient.expected or fit.history.design)
         shortcut = ", or on its counts: fit(model.structure, model.counts)" * are_counts_enough
@@ -139,15 +136,6 @@ def _names(graph: Graph, nodes: Iterable[int]) -> str:
     return listed(dict.fromkeys(graph.nodes[graph.sources[v]] for v in sorted(nodes)), 6)
 
 
-def _ancestors(graph: Graph, nodes: set[int]) -> set[int]:
-    """Return the nodes with all that they depend on, in any step of time."""
-    found: set[int] = set()
-    while nodes := set(graph.with_first_steps(graph.sources[v] for v in nodes)) - found:
-        found |= nodes
-        nodes = {u for v in nodes for u in graph.parents[v]}
-    return found
-
-
 def _unidentified(fit: "Fit", asked: set[int]) -> set[int]:
     """Return the nodes on a ridge of the likelihood, if that bears on those `asked` about.
 
@@ -161,7 +149,7 @@ def _unidentified(fit: "Fit", asked: set[int]) -> set[int]:
         return set()
     hidden = {*fit.config.hidden, *(sufficient.gaps == sufficient.rows).nonzero()[0].tolist()}
     roots_set = {v for v in fit.config.fixed if not graph.parents[v]} - hidden
-    found, ancestors = set(), _ancestors(graph, asked)
+    found, ancestors = set(), graph.with_ancestors(asked)
     for v in range(len(graph.nodes)):
         if is_unidentified[assembly.part(v)].any():
             members = hidden.intersection(graph.sources[u] for u in (*graph.parents[v], v))

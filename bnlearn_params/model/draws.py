@@ -23,6 +23,9 @@ from bnlearn_params.nodes.table.constraints import Constraint
 from bnlearn_params.nodes.table.drawn import DrawnTable
 from bnlearn_params.nodes.views import Posterior
 
+WORST_R_HAT = 1.05
+"""Chains with a larger R-hat disagree, and draw a warning."""
+
 
 class Chains(NamedTuple):
     """The draws inside a `PosteriorDraws`. `thetas` has the axes (chain, draw, parameter).

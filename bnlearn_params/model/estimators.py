@@ -105,21 +105,26 @@ class Estimators:
         self.always_climb = all(estimator.always_climbs for estimator in self.each)
 
     @property
+    def of_tables(self) -> TableEstimator:
+        """The estimator of the plain tables, which comes first."""
+        estimator = self.each[0]
+        assert isinstance(estimator, TableEstimator)
+        return estimator
+
+    @property
     def is_blind(self) -> bool:
         return any(estimator.is_blind for estimator in self.each)
 
     @cached_property
     def shrunk_tables(self) -> set[int]:
         """The nodes in which an earlier release's prior biases the effect of a parent."""
-        own, tables = self.each[0], self.assembly.tables
-        assert isinstance(own, TableEstimator)
+        own, tables = self.of_tables, self.assembly.tables
         return set() if own.alpha is None else tables.shrunk_nodes(own.setup, own.alpha)
 
     @cached_property
     def confounded_tables(self) -> dict[int, list[int]]:
         """By node, the confounding parents that have too many states for its learned prior."""
-        own = self.each[0]
-        assert isinstance(own, TableEstimator)
+        own = self.of_tables
         return {} if own.alpha is None else self.assembly.tables.confounded_nodes(own.setup)
 
     def _estimator(self, k: int, priors: Mapping[int, Prior]) -> Estimator[Any]:

@@ -81,6 +81,11 @@ class Information:
                 self._source = self._source.cholesky()
             return self._source
 
+    @property
+    def precision(self) -> Floats:
+        """Λ itself."""
+        return self.cholesky @ self.cholesky.T
+
     def solved_from_rows(self, vectors: Floats) -> Floats | None:
         """Return Λ⁻¹ v for each of some vectors without the matrix, or None if that would not pay.
 

@@ -23,7 +23,6 @@ from bnlearn_params.nodes.estimator import SUMMARY_DRAWS, Estimator, Marginals
 from bnlearn_params.nodes.freedom import OF_PROBABILITY, UNLIMITED, Freedom, pooled_freedom
 from bnlearn_params.nodes.table.axes import RowAxes, effective_totals
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
-from bnlearn_params.nodes.table.estimator import TableEstimator
 from bnlearn_params.nodes.views import Posterior
 
 if TYPE_CHECKING:
@@ -122,9 +121,8 @@ class Uncertainty:
 
     def _loadings(self) -> dict[int, Loadings]:
         """Return how each learned prior's shared factors shift the score of its table."""
-        estimator, tables, loadings = self.estimators.each[0], self.assembly.tables, {}
-        assert isinstance(estimator, TableEstimator)
-        for v, by_factor in tables.shared_uncertainty(estimator.setup).items():
+        tables, loadings = self.assembly.tables, {}
+        for v, by_factor in tables.shared_uncertainty(self.estimators.of_tables.setup).items():
             part = tables.part(v)
             # A survey's sandwich has the shared part in it already.
             if self.freedom is not None and self.without_trends.is_dense[part].any():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bnlearn_params import markup
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import listed, shown
-from bnlearn_params.model.draws import Chains, PosteriorDraws
+from bnlearn_params.model.draws import WORST_R_HAT, Chains, PosteriorDraws
 from bnlearn_params.model.fitted import Fit, FittedNetwork
 from bnlearn_params.model.posterior import ParameterPosterior
 from bnlearn_params.model.report import FitReport, supports, without_folders
@@ -13,7 +13,6 @@ from bnlearn_params.model.report import FitReport, supports, without_folders
 _ABBREVIATIONS = {"mle": "Maximum likelihood", "map": "Posterior mode"}
 _LEFT_OUT_LINES = "Note", "Objective", "Restarts"
 """The lines of a `FitReport` that the first screen has elsewhere, or has no room for."""
-_WORST_R_HAT = 1.05
 
 
 class Account(NamedTuple):
@@ -71,10 +70,8 @@ def _gaps(report: FitReport) -> str:
 
 
 def _of_chains(chains: Chains) -> Account:
-    diagnostics, (chain_count, draw_count, _) = (
-        PosteriorDraws(chains).diagnostics,
-        chains.thetas.shape,
-    )
+    diagnostics = PosteriorDraws(chains).diagnostics
+    chain_count, draw_count, _ = chains.thetas.shape
     r_hat = diagnostics["r_hat"].sort_values(ascending=False)
     facts = [
         ("Method", f"Draws from the posterior: {chain_count} chains of {draw_count:,}"),
@@ -82,10 +79,10 @@ def _of_chains(chains: Chains) -> Account:
         ("Effective sample size", f"at least {diagnostics['ess'].min():,.0f}"),
     ]
     notes = []
-    if r_hat.max() > _WORST_R_HAT:
-        worst = listed(r_hat.index[r_hat > _WORST_R_HAT], 6)
+    if r_hat.max() > WORST_R_HAT:
+        worst = listed(r_hat.index[r_hat > WORST_R_HAT], 6)
         notes.append(
-            f"The chains disagree: R-hat is over {_WORST_R_HAT} for {worst}. Take more draws."
+            f"The chains disagree: R-hat is over {WORST_R_HAT} for {worst}. Take more draws."
         )
     table = markup.frame_table("", diagnostics.loc[r_hat.index])
     return Account(

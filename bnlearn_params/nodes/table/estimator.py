@@ -99,10 +99,6 @@ class DirichletEstimator(Estimator[Floats]):
         """Return (n + β) / θ. That the rows sum to 1 is left to the axes."""
         return (statistics + self.beta) / np.where(theta > 0, theta, np.inf)
 
-    def bound_tables(self, statistics: Floats, theta: Floats) -> list[int]:
-        """Return the nodes whose θ a constraint holds back, so that the `gradient` is not flat."""
-        return []
-
     # Steering EM
 
     @cached_property
@@ -181,6 +177,10 @@ class TableEstimator(DirichletEstimator):
         complete_cases = np.add.reduceat(self.setup.available, self.layout.offsets[:-1])
         blind = self.layout.per_cell(complete_cases == 0)
         return blind if self.is_fixed is None else blind & ~self.is_fixed
+
+    def bound_tables(self, statistics: Floats, theta: Floats) -> list[int]:
+        """Return the nodes whose θ a constraint holds back, so that the `gradient` is not flat."""
+        return []
 
     def notes(self, statistics: Floats, theta: Floats) -> list[str]:
         """Warn where an expert's zero has given way to the data."""
