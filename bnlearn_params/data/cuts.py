@@ -11,7 +11,6 @@ the blocks narrows every cut's bracket 256-fold. There are 2⁶⁴ floats, so it
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -19,12 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnlearn_params.arrays import Flags, Floats, spans
-from bnlearn_params.data.blocks import Blocks, LocalBlocks
-from bnlearn_params.data.rows import Rows
+from bnlearn_params.data.blocks import Blocks
 from bnlearn_params.errors import DataError, warn
 from bnlearn_params.graph.bins import Bins, bin_count, binned_states
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.intervals import locate
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.states import States
 from bnlearn_params.threads import in_order
@@ -139,22 +136,3 @@ def _merged_labels(labels: list[Label], has_cut: Flags) -> list[Label]:
     """Join the labels of bins that have no cut left between them, as "low+middle"."""
     ends = [0, *(has_cut.nonzero()[0] + 1), len(labels)]
     return [labels[a] if b == a + 1 else "+".join(map(str, labels[a:b])) for a, b in pairwise(ends)]
-
-
-def binned(graph: Graph, rows: Rows, weights: Floats) -> tuple[Graph, Rows]:
-    """Learn the cuts from rows in memory, under these weights, and apply them to every row.
-
-    Cross-validation gives the held-out rows the weight 0, so that they do not move the cuts.
-    """
-    if not graph.to_bin:
-        return graph, rows
-    states = {}
-    for v, bins in graph.to_bin.items():
-        column = {v: sorted_column(rows.reals[v], weights, bins)}
-        states[v] = learned_states(graph, v, LocalBlocks([column]))
-    graph = graph.with_states(states)
-    codes, reals = rows.codes().astype(graph.code_type), dict(rows.reals)
-    for v, learned in states.items():
-        assert learned.ranges is not None
-        codes[v] = locate(learned.ranges, reals.pop(v))
-    return graph, replace(rows, columns=codes, orders={}, reals=reals)

@@ -35,7 +35,7 @@ def encode(graph: Graph, raw: RawBlock, unknowns: Unknowns | None = None) -> Row
     """Return a block as `Rows`. A node that has no column is all gaps.
 
     An unknown label is an error, unless there are `unknowns` to count it as a gap. A node whose
-    cuts are yet to be learned keeps its numbers, as a continuous node does.
+    cuts or power are yet to be learned keeps its numbers as they are. Others are transformed.
     """
     absent = [v for v in range(len(graph.nodes)) if v not in raw.columns]
     # The absent nodes share this array. For every other node it is replaced below.
@@ -46,9 +46,36 @@ def encode(graph: Graph, raw: RawBlock, unknowns: Unknowns | None = None) -> Row
     for v in raw.columns:
         if v in graph.continuous or v in graph.to_bin:
             rows.reals[v], columns[v] = real_values(graph, v, raw, unknowns)
+            rows.reals[v] = transformed(graph, v, rows.reals[v], rows)
         elif v >= 0:  # the other keys are no node's
             columns[v] = _codes_of(graph, v, raw, rows, unknowns)
     return rows
+
+
+def transformed(graph: Graph, v: int, values: Floats, rows: Rows) -> Floats:
+    """Apply any transform to node v's values in some rows, and refuse one outside its domain."""
+    if not (transform := graph.transforms.get(v)):
+        return values
+    result = transform.forward(values)
+    if (is_outside := ~np.isfinite(result) & ~np.isnan(values)).any():
+        others = np.count_nonzero(is_outside) - 1
+        rows.refuse(
+            is_outside,
+            f"{graph.name(v)} is {values[is_outside][0]:g}, which its transform "
+            f'"{transform.name}" cannot take{f", nor {others:,} later values" * bool(others)}. '
+            f"It takes only {transform.domain}.",
+        )
+    return result
+
+
+def log_jacobians(graph: Graph, rows: Rows) -> Floats:
+    """Return by row Σ log g′(x), over the transformed values that were observed and not set."""
+    total = np.zeros(len(rows))
+    for v, transform in graph.transforms.items():
+        if v < graph.width and v not in rows.set_by_hand:
+            logs = transform.log_slope(transform.inverse(rows.reals[v]))
+            total += np.where(np.isnan(logs) | rows.interventions.get(v, False), 0, logs)
+    return total
 
 
 def _codes_of(graph: Graph, v: int, raw: RawBlock, rows: Rows, unknowns: Unknowns | None) -> Codes:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from bnlearn_params.data.cells import Objects, cell_values
 from bnlearn_params.data.cuts import SortedColumns, learned_states, sorted_column
 from bnlearn_params.data.discovery import Sightings, sightings_in
 from bnlearn_params.data.encoding import Unknowns, encode, real_values
+from bnlearn_params.data.powers import ObservedColumns, observed_column, with_powers
 from bnlearn_params.data.raw import Numbers, RawBlock
 from bnlearn_params.data.readers.opening import open_data
 from bnlearn_params.data.request import Data, OtherColumn, Request, other_key
@@ -35,6 +37,7 @@ from bnlearn_params.data.subjects import subject_numbers
 from bnlearn_params.errors import DataError, StructureError, listed, one_of, shown, warn
 from bnlearn_params.graph.graph import Graph, first_step, how_to_declare
 from bnlearn_params.graph.labels import Label, loose_key
+from bnlearn_params.graph.transforms import YeoJohnson
 
 _HELD_BYTES = 2**25
 """How much of the data stays in memory after the pass for states. The rest waits on disk."""
@@ -79,8 +82,8 @@ def held_rows(
 ) -> tuple[Graph, Rows, Ints | None]:
     """Read all rows for a job that learns from many subsets of them, such as cross-validation.
 
-    The graph comes back with its states, except for cuts that are to be learned. Those depend on
-    the subset, so such nodes keep their numbers in `rows.reals` until `cuts.binned` is called. The
+    The graph comes back with its states, except for cuts and powers that are to be learned. Those
+    depend on the subset, so such nodes keep their raw numbers until `with_columns_learned`. The
     last result numbers each row's group or sequence, if rows must be held out together.
     """
     if graph.is_dynamic and group_column is not None:
@@ -136,6 +139,9 @@ def _open(
         node = graph.nodes[min(undeclared)]
         fault = f"The hidden node {shown(node)} has no column to take its states from."
         raise StructureError(f"{fault} {how_to_declare(node)}")
+    if lacking := set(intake.hidden).intersection(graph.lacking_power):
+        fault = f"The hidden node {graph.name(min(lacking))} has no column to learn a power from."
+        raise StructureError(f"{fault} Give it no transform.")
     wanted = tuple(v for v in range(len(graph.nodes)) if v not in intake.hidden)
     marks = [(name, f"the interventions on {graph.name(v)}") for v, name in intake.interventions]
     others = (*marks, *others)
@@ -146,38 +152,44 @@ def _open(
 def _with_states(
     graph: Graph, raws: Blocks[RawBlock], *, learn_cuts: bool
 ) -> tuple[Graph, Blocks[RawBlock]]:
-    """Take any undeclared states from the data, in a first pass.
+    """Take any undeclared states from the data in a first pass, and perhaps cuts and powers.
 
     The source may allow only one pass, so the blocks are kept, and returned for the next.
     """
     to_bin = list(graph.to_bin) if learn_cuts else []
-    if not to_bin and all(v in graph.to_bin for v in graph.undeclared):
+    to_power = graph.lacking_power if learn_cuts else []
+    if not (to_bin or to_power) and all(v in graph.to_bin for v in graph.undeclared):
         return graph, raws
-    sightings, kept = raws.split(partial(_first_pass, graph, to_bin), _HELD_BYTES)
+    sightings, kept = raws.split(partial(_first_pass, graph, to_bin, to_power), _HELD_BYTES)
     states = sightings.states(graph)
     for v in to_bin:
         states[v] = learned_states(graph, v, kept.map(attrgetter("sorted_columns")))
+    if to_power:
+        graph = with_powers(graph, kept.map(attrgetter("observed_columns")))
     return graph.with_states(states), kept.map(attrgetter("raw"))
 
 
 class _KeptBlock(NamedTuple):
-    """What the first pass keeps of a block: itself, and sorted copies of the columns to bin."""
+    """What the first pass keeps of a block: itself, and the columns that are to be learned."""
 
     raw: RawBlock
     sorted_columns: SortedColumns
+    observed_columns: ObservedColumns
 
     def __sizeof__(self) -> int:
-        runs = (values for column in self.sorted_columns.values() for values, _ in column)
-        return sys.getsizeof(self.raw) + sum(2 * values.nbytes for values in runs)
+        runs = chain(*self.sorted_columns.values(), self.observed_columns.values())
+        return sys.getsizeof(self.raw) + sum(2 * values.nbytes for values, _ in runs)
 
 
-def _first_pass(graph: Graph, to_bin: Sequence[int], raw: RawBlock) -> tuple[Sightings, _KeptBlock]:
-    sorted_columns = {}
-    for v in to_bin:
-        values, _ = real_values(graph, v, raw)
-        raw.columns[v] = Numbers(values)  # so that any text is parsed only once
-        sorted_columns[v] = sorted_column(values, raw.weights, graph.to_bin[v])
-    return sightings_in(graph, raw), _KeptBlock(raw, sorted_columns)
+def _first_pass(
+    graph: Graph, to_bin: Sequence[int], to_power: Sequence[int], raw: RawBlock
+) -> tuple[Sightings, _KeptBlock]:
+    values = {v: real_values(graph, v, raw)[0] for v in (*to_bin, *to_power)}
+    for v, numbers in values.items():
+        raw.columns[v] = Numbers(numbers)  # so that any text is parsed only once
+    sorted_columns = {v: sorted_column(values[v], raw.weights, graph.to_bin[v]) for v in to_bin}
+    observed_columns = {v: observed_column(values[v], raw.weights) for v in to_power}
+    return sightings_in(graph, raw), _KeptBlock(raw, sorted_columns, observed_columns)
 
 
 def _learning_rows(graph: Graph, intake: Intake, raw: RawBlock) -> Rows:
@@ -200,8 +212,11 @@ def _stamped_rows(step: Graph, intake: Intake, data: Sequences, raw: RawBlock) -
 
 
 def _with_states_of(graph: Graph, step: Graph, declared_step: Graph) -> Graph:
-    """Give a dynamic graph the states that its first step has taken from the data."""
+    """Give a dynamic graph the states and powers that its first step has taken from the data."""
     learned = {v: x for v in step.undeclared if (x := declared_step.declared[v]) is not None}
+    scales = {v: declared_step.kinds[v].scale for v in step.lacking_power}
+    if powers := {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}:
+        graph = graph.with_transforms(powers)
     return graph.with_states(learned) if learned else graph
 
 

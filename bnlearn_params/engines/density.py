@@ -15,11 +15,11 @@ To add a continuous distribution, derive from `ContinuousDensity`. Engines then 
 - Where it is observed, its density is evidence about its parents. Hidden discrete parents are
   summed over, and hidden continuous ones are integrated by quadrature.
 - Where it is unobserved, it integrates to 1 and is left out, unless it is asked about or drawn.
-  No other node may then depend on it, since only a `LinearGaussian` can be integrated out.
+  No other node may then depend on it, since only a `ConditionalGaussian` can be integrated out.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -39,13 +39,33 @@ class DensityScope(NamedTuple):
     """The variables that a density reads.
 
     `variable` is the node itself. It is the last of `discrete` or of `reals`, after its parents.
-    `is_linear_gaussian` promises that the density is a `LinearGaussian`.
+    `is_linear_gaussian` promises that the density is a `ConditionalGaussian`.
+
+    A density that `has_terms` is a regression on features of its parents, so nothing may list all
+    configurations of the discrete ones. Its slopes depend only on those that are its `switches`.
+    `rank` is the most `directions` that it can have, if that is known.
     """
 
     variable: int
     discrete: tuple[int, ...]
     reals: tuple[int, ...]
     is_linear_gaussian: bool = False
+    has_terms: bool = False
+    switches: tuple[int, ...] = ()
+    rank: int | None = None
+
+    @property
+    def is_by_configuration(self) -> bool:
+        """Whether the density is a `LinearGaussian`, with a line for each configuration."""
+        return self.is_linear_gaussian and not self.has_terms
+
+    def renumbered(self, numbers: Mapping[int, int]) -> "DensityScope":
+        """Return the same scope, for a copy of the density in which the variables are others."""
+        discrete, reals, switches = (
+            tuple(numbers[u] for u in own) for own in (self.discrete, self.reals, self.switches)
+        )
+        variable = numbers[self.variable]
+        return self._replace(variable=variable, discrete=discrete, reals=reals, switches=switches)
 
     @property
     def is_continuous(self) -> bool:
@@ -91,8 +111,8 @@ class Density(Protocol):
         """Return the statistics of weighted points, from which the node's estimator learns.
 
         An E-step summarises every row that informs the node, even if its family is complete
-        there, because the statistics may depend on the parameters. Only a `LinearGaussian` has
-        its complete families counted once beforehand, and left out here.
+        there, because the statistics may depend on the parameters. Only a `ConditionalGaussian`
+        has its complete families counted once beforehand, and left out here.
         """
 
 
@@ -123,9 +143,44 @@ class ContinuousDensity(Density):
         return np.asarray(self.distribution(codes, reals).ppf(np.maximum(uniforms, _LEAST_UNIFORM)))
 
 
+class ConditionalGaussian(ContinuousDensity):
+    """Given its discrete parents, a normal whose mean is linear in the continuous ones.
+
+    Engines can integrate it out exactly. Its summary of some points depends on their numbers only
+    through the first two moments.
+    """
+
+    sd: Floats
+
+    @abstractmethod
+    def at(self, codes: Codes) -> "LinearGaussian":
+        """Return its line at each point. The points are the result's configurations."""
+
+    def intercepts(self, codes: Codes) -> Floats:
+        return self.at(codes).intercept
+
+    @abstractmethod
+    def means(self, codes: Codes, reals: Floats) -> Floats:
+        """Return the node's mean at each point."""
+
+    def sds(self, codes: Codes) -> Floats:
+        return np.broadcast_to(self.sd, codes.shape[1])
+
+    def distribution(self, codes: Codes, reals: Floats) -> FrozenDistribution:
+        from scipy import stats
+
+        return stats.norm(self.means(codes, reals), self.sds(codes))
+
+    def sample(self, codes: Codes, reals: Floats, uniforms: Floats) -> Floats:
+        from scipy.special import ndtri  # which loads much faster than scipy.stats
+
+        noise: Floats = self.sds(codes) * ndtri(np.maximum(uniforms, _LEAST_UNIFORM))
+        return self.means(codes, reals) + noise
+
+
 @dataclass(frozen=True, eq=False)
-class LinearGaussian(ContinuousDensity):
-    """Normal(intercept + slopes · continuous parents, sd), which engines can integrate exactly.
+class LinearGaussian(ConditionalGaussian):
+    """Normal(intercept + slopes · continuous parents, sd), with all three by configuration.
 
     The first axis of each field is the configuration of the discrete parents, in C order. The
     density sees those parents as one: its `codes` have a single row, which holds the
@@ -154,15 +209,16 @@ class LinearGaussian(ContinuousDensity):
         at_origins = origins[-1] - (self.intercept + self.slopes @ origins[:-1])
         return np.column_stack([-self.slopes, np.ones(len(self.sd)), at_origins]) / self.sd[:, None]
 
-    def _means(self, codes: Codes, reals: Floats) -> Floats:
+    def at(self, codes: Codes) -> "LinearGaussian":
+        return LinearGaussian(*(field[codes[0]] for field in self))
+
+    def means(self, codes: Codes, reals: Floats) -> Floats:
         [at] = codes
         means: Floats = self.intercept[at] + np.einsum("rp,pr->r", self.slopes[at], reals[:-1])
         return means
 
-    def distribution(self, codes: Codes, reals: Floats) -> FrozenDistribution:
-        from scipy import stats
-
-        return stats.norm(self._means(codes, reals), self.sd[codes[0]])
+    def sds(self, codes: Codes) -> Floats:
+        return np.asarray(self.sd[codes[0]])
 
     def log_density(self, codes: Codes, reals: Floats) -> Floats:
         at = codes[0] if len(self.sd) > 1 else 0  # scalars are faster than a gather
@@ -171,12 +227,6 @@ class LinearGaussian(ContinuousDensity):
             residual -= slopes[at] * values
         logs: Floats = -0.5 * (residual / self.sd[at]) ** 2 - (np.log(self.sd) + HALF_LOG_TAU)[at]
         return logs
-
-    def sample(self, codes: Codes, reals: Floats, uniforms: Floats) -> Floats:
-        from scipy.special import ndtri  # which loads much faster than scipy.stats
-
-        noise: Floats = self.sd[codes[0]] * ndtri(np.maximum(uniforms, _LEAST_UNIFORM))
-        return self._means(codes, reals) + noise
 
     def summarise(self, codes: Codes, reals: Floats, weights: Floats) -> Moments:
         return of_points(reals, codes[0], weights, len(self.sd))

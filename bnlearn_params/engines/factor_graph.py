@@ -79,7 +79,7 @@ class FactorGraph:
         self.scope_of, self.density_scopes = list(scopes), list(densities)
         self.shapes = [tuple([cards[u] for u in scope]) for scope in scopes]
         self.family_of = list(scopes)
-        for v, discrete, reals, _ in densities:
+        for v, discrete, reals, *_ in densities:
             self.family_of[v] = (*(u for u in discrete + reals if u != v), v)
         parents = [family[:-1] for family in self.family_of]
         order = np.array(topological_order(parents), dtype=np.int64)
@@ -113,7 +113,7 @@ class FactorGraph:
 
     def density_codes(self, scope: DensityScope, codes: Codes) -> Codes:
         """Return the `codes` that a density takes, given a row for each of `scope.discrete`."""
-        if not scope.is_linear_gaussian:
+        if not scope.is_by_configuration:
             return codes
         return flat_index(codes, self.cards[list(scope.discrete)].tolist(), codes.shape[1])[None]
 

@@ -27,8 +27,8 @@ class Family(Protocol):
     A family of counts has `logpmf` in place of `logpdf`.
     """
 
-    name: str
-
+    @property
+    def name(self) -> str: ...
     def mean(self, *parameters: Floats) -> Floats: ...
     def var(self, *parameters: Floats) -> Floats: ...
     def cdf(self, x: Floats, *parameters: Floats) -> Floats: ...
@@ -121,6 +121,11 @@ class Mixtures:
 
     def _with(self, rows: Ints, weights: Floats, row_count: int) -> "Mixtures":
         return Mixtures(rows, weights, *self.parameters, family=self.family, row_count=row_count)
+
+    def of_family(self, family: Family) -> "Mixtures":
+        """Return the mixtures whose components have the same parameters in another family."""
+        rows, count = self.rows, self.row_count
+        return Mixtures(rows, self.weights, *self.parameters, family=family, row_count=count)
 
     def select(self, components: Ints) -> "Mixtures":
         """Keep only some components, in the given order."""

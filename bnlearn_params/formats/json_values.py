@@ -15,6 +15,7 @@ from bnlearn_params.formats.typed_labels import (
     encoded,
     encoded_ranges,
 )
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import KINDS_BY_NAME, Kind
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.states import States, checked_labels, has_own_order
@@ -27,6 +28,7 @@ from bnlearn_params.model.assembly import Assembly, Joint, assembly_of
 from bnlearn_params.model.estimators import Priors
 from bnlearn_params.model.network import joint_of, network_of
 from bnlearn_params.nodes.gaussian.prior import NormalGamma
+from bnlearn_params.nodes.regression_kind import RegressionKind, terms_of
 from bnlearn_params.nodes.table.checks import check_entries
 from bnlearn_params.nodes.table.constraints import Between, Monotone
 from bnlearn_params.nodes.table.priors import BDeu, Hierarchical, PseudoCounts, Symmetric
@@ -50,7 +52,10 @@ def write_value(value: Any) -> Json:
     if isinstance(value, Kind) and KINDS_BY_NAME.get(name := value.saved_as) is not type(value):
         raise FormatError(f"A model file cannot hold the kind {value!r}.")
     if name:
-        return {"kind": name} | {x.name: write_value(getattr(value, x.name)) for x in fields(value)}
+        given = {x.name: getattr(value, x.name) for x in fields(value)}
+        if isinstance(value, RegressionKind):  # earlier releases know none of its optional fields
+            given = {field: item for field, item in given.items() if item is not None}
+        return {"kind": name} | {field: write_value(item) for field, item in given.items()}
     if isinstance(value, Mapping):
         return {"pairs": [[encoded(key), write_value(item)] for key, item in value.items()]}
     if isinstance(value, np.ndarray):
@@ -68,6 +73,12 @@ def read_value(value: Json) -> Any:
         case {"pairs": pairs}:
             return {decoded(key): read_value(item) for key, item in pairs}
     return decoded(value) if isinstance(value, dict) else value
+
+
+def needs_version_3(graph: Graph) -> bool:
+    """Whether some kind has a field that version 2 lacks."""
+    has_terms = any(terms_of(graph, v) is not None for v in range(graph.width))
+    return has_terms or bool(graph.transforms)
 
 
 def fits_version_1(prior: Priors) -> bool:

@@ -25,6 +25,7 @@ from bnlearn_params.errors import (
 from bnlearn_params.formats.json_values import (
     finite_numbers,
     fits_version_1,
+    needs_version_3,
     per_model,
     per_node,
     positions,
@@ -39,6 +40,7 @@ from bnlearn_params.formats.json_values import (
 from bnlearn_params.formats.scanner import check_item_count, check_nesting
 from bnlearn_params.formats.typed_labels import DECODING_ERRORS, Json, decoded, encoded
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.learning.expert import Expert
 from bnlearn_params.learning.fixing import read_entry_names
 from bnlearn_params.model.assembly import Assembly, Joint, Statistics
 from bnlearn_params.model.cases import Cases
@@ -48,7 +50,7 @@ from bnlearn_params.model.estimators import FitConfig, stored_for_tables
 from bnlearn_params.model.fitted import Fit, FittedNetwork
 from bnlearn_params.model.information import Deferred, Design, Information
 from bnlearn_params.model.knowledge import FixedEntries, Knowledge, Places
-from bnlearn_params.model.network import network_of
+from bnlearn_params.model.network import joint_of, network_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.model.report import FitHistory, without_folders
 from bnlearn_params.nodes.statistics import as_numbers, from_numbers
@@ -74,7 +76,8 @@ def write(model: Model) -> Iterator[str]:
 
 def _lowest_version(posterior: ParameterPosterior) -> int:
     is_plain, knowledge = posterior.mean.assembly.is_plain, posterior.knowledge
-    if posterior.graph.ties or (knowledge and _write_knowledge(knowledge)):
+    graph = posterior.graph
+    if graph.ties or needs_version_3(graph) or (knowledge and _write_knowledge(knowledge)):
         return 3
     if posterior.chains:
         return 3 if posterior.fixed or posterior.constraints else 2
@@ -90,6 +93,8 @@ def _lowest_version(posterior: ParameterPosterior) -> int:
         return 3
     priors = config.prior.values() if isinstance(config.prior, Mapping) else [config.prior]
     if any(isinstance(prior, PseudoCounts) and prior.initial is not None for prior in priors):
+        return 3
+    if any(isinstance(x, Expert) and needs_version_3(joint_of(x.network).graph) for x in priors):
         return 3
     is_simple = fits_version_1(config.prior) and not (config.constraints or config.interventions)
     return 1 if is_simple else 2
@@ -139,7 +144,7 @@ def _write_fit(fit: Fit) -> dict[str, Json]:
         **asdict(history),
         "objective": _finite(history.objective),
         "restarts": _finite(history.restarts),
-    }
+    } | without_defaults(log_jacobian=sufficient.log_jacobian)
     return {
         "method": config.method,
         "prior": write_prior(config.prior),
@@ -331,8 +336,9 @@ def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:
     counts = _read_statistics(assembly, fit["counts"])
     available = _read_statistics(assembly, fit["available"]) if "available" in fit else counts
     expected = report.get("expected", config.missing == "em" and (config.hidden or gaps.any()))
+    [log_jacobian] = finite_numbers([report.get("log_jacobian", 0)]).tolist()
     sufficient = SufficientStatistics(
-        counts, gaps, rows, empty_rows, bool(expected), _read_weighting(report)
+        counts, gaps, rows, empty_rows, bool(expected), _read_weighting(report), log_jacobian
     )
     stored = stored_for_tables(assembly, None)
     if fit["pseudo_counts"] is not None:

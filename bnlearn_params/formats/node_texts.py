@@ -12,6 +12,7 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.states import States
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.network import Network, joint_of
+from bnlearn_params.nodes.gaussian.terms_model import by_configuration
 
 Parameters = dict[str, Any]
 """The parameters of a node that is not a table, by name: arrays, and dicts of arrays by parent."""
@@ -65,10 +66,19 @@ def node_texts(
         node.parents = [nodes[u] for u in joint.graph.parents[v]]
         node.experience = written_experience(network, v) if experience else None
         if kind and isinstance(joint.graph.kinds[v], kind):
-            node.parameters = joint.assembly.entry(joint.theta, v)
+            node.parameters = _parameters(joint, v, format_name)
         else:
             node.rows = _rows(joint, v, format_name)
     return nodes
+
+
+def _parameters(joint: Joint, v: int, format_name: str) -> Parameters:
+    if v in joint.graph.transforms:
+        fault = f"{format_name} cannot hold the transform of {joint.graph.name(v)}."
+        raise FormatError(f"{fault} Save as .json.")
+    if v in joint.graph.continuous:
+        return by_configuration(*joint.assembly.local(joint.theta, v))
+    return joint.assembly.entry(joint.theta, v)
 
 
 def _rows(joint: Joint, v: int, format_name: str) -> list[list[str]]:

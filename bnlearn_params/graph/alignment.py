@@ -11,6 +11,7 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import StructureError, listed
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import LabelIndex
+from bnlearn_params.graph.transforms import YeoJohnson
 
 
 class Alignment:
@@ -44,6 +45,12 @@ class Alignment:
             theirs, ours = listed(self.source.parent_names(u)), listed(self.target.parent_names(v))
             fault = f"{self.role} has [{theirs}] where the structure has [{ours}]"
             raise StructureError(f"The parents of {self.target.name(v)} differ: {fault}.")
+        for x in self.target.parents[v] if self.source.transforms or self.target.transforms else ():
+            if self.target.transforms.get(x) != self.source.transforms.get(self.node(x)):
+                raise StructureError(
+                    f"{self.target.name(v)} reads {self.target.name(x)} on another scale in "
+                    f"{self.role}, as the transforms differ."
+                )
 
     def require_same_order(self, v: int) -> None:
         """Require one order of parents and states, for a kind that cannot permute its arrays."""
@@ -94,6 +101,14 @@ class Alignment:
             faults.append(f"also has {listed(extra)}")
         fault = f"{self.role} {' and '.join(faults) or 'has fewer'}"
         raise StructureError(f"The {what} differ: {fault}. It must have {listed(wanted.labels)}.")
+
+
+def with_powers_of(source: Graph, target: Graph) -> Graph:
+    """Return the target, in which a node that lacks its power takes that of its namesake."""
+    found = ((v, source.index.find(target.nodes[v])) for v in target.lacking_power)
+    scales = {v: source.kinds[u].scale for v, u in found if u is not None}
+    powers = {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}
+    return target.with_transforms(powers) if powers else target
 
 
 def _discrete_family(graph: Graph, v: int) -> list[int]:

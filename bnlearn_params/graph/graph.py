@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import DataError, StructureError, advice, listed, nearest, shown
 from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.groups import Groups, common_states
@@ -20,6 +21,7 @@ from bnlearn_params.graph.labels import Label, LabelIndex, code_type_for
 from bnlearn_params.graph.notations import Edge
 from bnlearn_params.graph.states import States
 from bnlearn_params.graph.time import First, Previous
+from bnlearn_params.graph.transforms import Transform, YeoJohnson
 
 T = TypeVar("T")
 
@@ -112,6 +114,15 @@ class Graph:
         result.to_bin = {v: bins for v, bins in self.to_bin.items() if v not in states}
         return result
 
+    def with_transforms(self, learned: Mapping[int, YeoJohnson]) -> "Graph":
+        """Return a copy in which some of the user's nodes, and their first steps, have a power."""
+        result = copy.copy(self)
+        result.kinds = [
+            kind.with_scale(learned[u]) if u in learned and kind.lacks_power else kind
+            for u, kind in zip(self.sources, self.kinds, strict=True)
+        ]
+        return result
+
     def derived(self, build: Callable[["Graph"], T]) -> T:
         """Return `build(self)`, computed once. Higher layers cache their work on a graph so."""
         if build not in self._derived:
@@ -136,6 +147,20 @@ class Graph:
     @cached_property
     def continuous(self) -> frozenset[int]:
         return frozenset(v for v, kind in enumerate(self.kinds) if kind.is_continuous)
+
+    @cached_property
+    def transforms(self) -> dict[int, Transform]:
+        """The known transform of each node that has one. Its stand-ins over time have it too."""
+        return {v: x for v in self.continuous if (x := self.kinds[self.sources[v]].scale)}
+
+    @cached_property
+    def lacking_power(self) -> list[int]:
+        """The user's nodes whose transform is yet to be learned from data."""
+        return [v for v in sorted(self.continuous) if v < self.width and self.kinds[v].lacks_power]
+
+    def in_own_units(self, v: int, values: Floats) -> Floats:
+        """Return numbers from `Rows` or an engine in the units of node v's column."""
+        return self.transforms[v].inverse(values) if v in self.transforms else values
 
     def position(self, node: Label) -> int:
         """Return the number of the node that a user names, or refuse the name."""
@@ -257,6 +282,11 @@ class Graph:
         """Return node v's name for a message, in quotes if it is text."""
         return shown(self.nodes[v])
 
+    def name_on_scale(self, v: int) -> Label:
+        """Return the label of a continuous node as a regression reads it, such as "log(x)"."""
+        transform = self.transforms.get(v)
+        return f"{transform.name}({self.nodes[v]})" if transform else self.nodes[v]
+
     def conditions(self, v: int, row: int, spell: Callable[[Label], str] = format) -> str:
         """Describe one row of node v's table for a result, as "a=x, b=y"."""
         pairs = zip(self.discrete_parents(v), self.configuration(v, row), strict=True)
@@ -347,7 +377,7 @@ def first_step(graph: Graph) -> Graph:
         return graph
     step = Graph(graph.nodes[: graph.width], edges_within_step(graph.edges))
     step.declared = graph.declared[: graph.width]
-    step.kinds = graph.kinds[: graph.width]
+    step.kinds = [kind.within_step() for kind in graph.kinds[: graph.width]]
     step.to_bin, step.same_states = graph.to_bin, graph.same_states
     return step
 

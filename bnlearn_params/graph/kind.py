@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.graph.transforms import Transform, YeoJohnson
 
 KINDS_BY_NAME: dict[str, type["Kind"]] = {}
 """The kinds that a model file can hold, by the name that it gives them."""
@@ -48,6 +49,29 @@ class Kind:
     def renamed(self, names: Mapping[Label, Label]) -> "Kind":
         """Return the kind for a copy of the node, whose family has these new names."""
         return self
+
+    def checked(self, graph: Any, v: int) -> "Kind":
+        """Return the kind as node v of a `Graph` keeps it, or refuse one that does not suit it."""
+        return self
+
+    def within_step(self) -> "Kind":
+        """Return the kind for the node's first time step, which has no earlier parents."""
+        return self
+
+    # For a kind that holds numbers
+
+    @property
+    def scale(self) -> Transform | None:
+        """The transform that its column takes as it is read, if it has one and that is known."""
+        return None
+
+    @property
+    def lacks_power(self) -> bool:
+        """Whether it has a transform that is yet to be learned, and given by `with_scale`."""
+        return False
+
+    def with_scale(self, scale: YeoJohnson) -> "Kind":
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bnlearn_params.graph.labels import ByLabel, Label, plain
 from bnlearn_params.graph.notations import WrittenGraph, read_graph
 from bnlearn_params.graph.states import States, check_labels, checked_labels
 from bnlearn_params.graph.ties import untied
-from bnlearn_params.graph.time import Previous, source_of
+from bnlearn_params.graph.time import First, Previous, source_of
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -51,7 +51,7 @@ class Structure:
     ------
     StructureError
         If the graph has a cycle or no nodes, `states` or `kinds` name an unknown node, or a node
-        has a continuous parent that its kind cannot take.
+        has a continuous parent that its kind cannot take, or `terms` that do not fit its parents.
 
     Examples
     --------
@@ -107,6 +107,7 @@ class Structure:
         is_dynamic = any(isinstance(parent, Previous) for parent, _ in written.edges)
         self._graph = with_time(graph, written.edges) if is_dynamic else graph
         _check_continuous_parents(self._graph)
+        _settle_kinds(self._graph)
 
     @property
     def nodes(self) -> tuple[Label, ...]:
@@ -231,7 +232,7 @@ def _written(source: StructureLike) -> WrittenGraph:
     graph = first_step(source._graph)
     declarations = (graph.to_bin.get(v, declared) for v, declared in enumerate(graph.declared))
     states = {node: x for node, x in zip(graph.nodes, declarations, strict=True) if x is not None}
-    kinds = dict(zip(graph.nodes, graph.kinds, strict=True))
+    kinds = dict(zip(graph.nodes, source._graph.kinds, strict=False))
     return WrittenGraph(list(graph.nodes), list(source.edges), states, kinds)
 
 
@@ -260,6 +261,15 @@ def _check_continuous_parents(graph: Graph) -> None:
                 "kind cannot take. Make it kinds.Logistic() or kinds.Gaussian(), or give the "
                 "parent Bins."
             )
+
+
+def _settle_kinds(graph: Graph) -> None:
+    """Check each kind against its node's parents. A first step then takes it from its node."""
+    for v, u in enumerate(graph.sources):
+        if u == v:
+            graph.kinds[v] = graph.kinds[v].checked(graph, v)
+        elif isinstance(graph.nodes[v], First):
+            graph.kinds[v] = graph.kinds[u].within_step()
 
 
 def _declare_states(graph: Graph, node: Label, states: States | Bins | Iterable[Label]) -> None:

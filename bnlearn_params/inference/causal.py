@@ -1,6 +1,7 @@
 """Interventions: setting nodes by hand with `do`, and the `effect` of that."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from bnlearn_params.inference.evidence import (
     EvidenceLike,
     findings_of,
     finite_number,
+    on_scale,
     read_evidence,
 )
 from bnlearn_params.inference.intervals import for_delta_method, labelled, parameter_draws, reaching
@@ -39,7 +41,7 @@ from bnlearn_params.model.mutilation import moved_theta, mutilated
 from bnlearn_params.model.network import ByNode
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.model.uncertainty import Uncertainty
-from bnlearn_params.nodes.gaussian.model import Gaussian
+from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 _DRAWS = 2000
 _MOST_DRAWN_CELLS = 200
@@ -61,8 +63,9 @@ def _cut(joint: Joint, values: Mapping[int, Label]) -> tuple[Graph, dict[int, Fl
     entries = {}
     for v, value in values.items():
         if v in graph.continuous:
-            cut.kinds[v] = Gaussian()
-            entries[v] = np.array([finite_number(graph, v, value), negligible_sd(joint, v)])
+            kind, number = graph.kinds[v], on_scale(graph, v, finite_number(graph, v, value))
+            cut.kinds[v] = replace(kind, terms=None) if isinstance(kind, Gaussian) else Gaussian()
+            entries[v] = np.array([number, negligible_sd(joint, v)])
         else:
             cut.kinds[v] = Table()
             entries[v] = np.eye(graph.cards[v])[graph.code(v, value)]

@@ -8,6 +8,7 @@ from bnlearn_params.engines.choice import solvers_for
 from bnlearn_params.engines.factor_graph import Values
 from bnlearn_params.engines.sampling.variates import stream_seed
 from bnlearn_params.engines.solver import Task, at_random, most_probably
+from bnlearn_params.inference.own_units import imputed
 from bnlearn_params.inference.refusals import naming
 from bnlearn_params.inference.solving import engine_graph
 from bnlearn_params.model.assembly import Joint, maximising_assembly
@@ -35,7 +36,8 @@ def best_completions(joint: Joint, rows: Rows) -> tuple[Rows, Flags, int]:
             if with_gaps := [v for v, numbers in reals.items() if np.isnan(numbers[span]).any()]:
                 _, mixtures = solver.mixtures(values, with_gaps)
                 for v, mixture in zip(with_gaps, mixtures, strict=True):
-                    np.copyto(reals[v][span], mixture.imputed(), where=np.isnan(reals[v][span]))
+                    fills = imputed(joint.graph, v, mixture)
+                    np.copyto(reals[v][span], fills, where=np.isnan(reals[v][span]))
     return Rows(codes, rows.origin, reals=reals), is_possible, approximate
 
 

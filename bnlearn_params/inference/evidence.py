@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bnlearn_params.arrays import GAP, Codes, Floats, Ints
 from bnlearn_params.data.cells import is_gap
+from bnlearn_params.data.encoding import transformed
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import OBSERVED, PARTLY_OBSERVED
 from bnlearn_params.errors import DataError, ImpossibleEvidenceError, nonnegative_number, shown
@@ -40,11 +41,14 @@ class Evidence:
     roles
         For each variable of the factor graph: UNOBSERVED, which is 0, OBSERVED, or PARTLY_OBSERVED
         if it has soft evidence.
+    numbers
+        The observed continuous nodes' values in their own units. The row has them transformed.
     """
 
     findings: ByNode
     row: Rows
     roles: Ints
+    numbers: dict[int, float] = field(default_factory=dict)
 
     def impossible(self) -> ImpossibleEvidenceError:
         """Return the error to raise if this evidence has probability zero."""
@@ -67,7 +71,7 @@ class Evidence:
         columns[list(nodes), 0], roles[list(nodes)] = codes, OBSERVED
         likelihoods = {v: x for v, x in self.row.likelihoods.items() if v not in nodes}
         row = replace(self.row, columns=columns, likelihoods=likelihoods)
-        return Evidence(self.findings, row, roles)
+        return replace(self, row=row, roles=roles)
 
     def repeated(self, times: int) -> Rows:
         """Return so many copies of the row, which the caller may change."""
@@ -132,7 +136,8 @@ def _add_finding(graph: Graph, evidence: Evidence, v: int, value: object) -> Non
     is_soft = isinstance(value, Set | Mapping | pd.Series | list | np.ndarray)
     if v in graph.continuous:
         if is_soft or not is_gap(value):
-            row.reals[v][0] = finite_number(graph, v, value)
+            evidence.numbers[v] = finite_number(graph, v, value)
+            row.reals[v][0] = on_scale(graph, v, evidence.numbers[v])
             row.columns[v][0], roles[v] = 0, OBSERVED
     elif is_soft:
         likelihoods = _likelihoods(graph, v, value)
@@ -153,6 +158,11 @@ def finite_number(graph: Graph, v: int, value: object) -> float:
             f"{graph.name(v)} is continuous, so it takes a finite number, not {shown(value)}."
         )
     return float(number)
+
+
+def on_scale(graph: Graph, v: int, number: float) -> float:
+    """Return a user's number as the engines take it, or refuse one outside the node's domain."""
+    return float(transformed(graph, v, np.array([number]), Rows([]))[0])
 
 
 def _likelihoods(graph: Graph, v: int, value: Set[Label] | ByNode | pd.Series) -> Floats:

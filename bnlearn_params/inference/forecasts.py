@@ -112,7 +112,7 @@ class _DrawnIntervals:
         """Return the `COLUMNS` with the estimate's mean, and the spread of some draws."""
         joints = [Joint(self.fit.joint.graph, theta) for theta in thetas]
         # The fit's own mean does not learn from the row, so its spread must not either.
-        alike = Scoring(ahead=self.ahead, weighs_draws=False)
+        alike = Scoring(ahead=self.ahead, weighs_draws=False, own_units=False)
         result = _intervals(joints, rows, self.v, alike, self.tail)
         if self.is_gaussian:  # other bounds could leave the support if they were moved
             result[:, 2:] = result[:, 2:] - result[:, :1] + at_estimate[:, :1]
@@ -161,22 +161,60 @@ def _added(rows: Rows, at_estimate: Floats, drawn: Floats) -> Floats:
     return np.maximum(typical, np.maximum.reduceat(moved, firsts) / _WORST_STEP).repeat(lengths)
 
 
+def _widened(
+    posterior: ParameterPosterior,
+    rows: Rows,
+    v: int,
+    ahead: int | None,
+    tail: float,
+    at_estimate: Floats,
+) -> Floats:
+    """Add the uncertainty of a Bayes fit's parameters to the `COLUMNS`, on the engines' scale."""
+    assert posterior.fit
+    fit, result = posterior.fit, at_estimate.copy()
+    graph, scopes = posterior.graph, fit.joint.factors.density_scopes
+    is_gaussian = any(d.variable == v and d.is_linear_gaussian for d in scopes)
+    is_exact = _is_a_regression(graph, rows, v) & is_gaussian & (v not in posterior.fixed)
+    if len(exact := is_exact.nonzero()[0]):
+        result[exact] = _student_intervals(fit, rows.take(exact), v, result[exact, 0], tail)
+    if len(rest := (~is_exact).nonzero()[0]):
+        drawn = _DrawnIntervals(fit, v, ahead, tail, is_gaussian)
+        thetas = _with_mean_first_step(fit.joint, posterior.draws(generator(0), _DRAWS))
+        result[rest] = drawn.from_enough(thetas, rows.take(rest), result[rest])
+    return result
+
+
+def _widened_on_scale(
+    posterior: ParameterPosterior,
+    rows: Rows,
+    v: int,
+    ahead: int | None,
+    tail: float,
+    at_estimate: Floats,
+) -> Floats:
+    """Do the same for a transformed node, whose bounds are those of its transformed value.
+
+    The inverse of Student's t may have no mean or sd at all. So the mean stays that of the
+    estimate, and the sd grows by the factor that it does on the transformed scale.
+    """
+    on_scale = _intervals(
+        posterior.predictive, rows, v, Scoring(ahead=ahead, own_units=False), tail
+    )
+    wide = _widened(posterior, rows, v, ahead, tail, on_scale)
+    sds = at_estimate[:, 1] * wide[:, 1] / on_scale[:, 1]
+    return np.column_stack([at_estimate[:, 0], sds, posterior.graph.in_own_units(v, wide[:, 2:])])
+
+
 def block_intervals(
     model: Model, rows: Rows, v: int, scoring: Scoring, tail: float
 ) -> pd.DataFrame:
     """Return the intervals of one block, each of which leaves the probability `tail` each side."""
     posterior = posterior_of(model)
     result = _intervals(posterior.predictive, rows, v, scoring, tail)
-    if fit := _bayes_fit(posterior):
-        graph, scopes = posterior.graph, fit.joint.factors.density_scopes
-        is_gaussian = any(d.variable == v and d.is_linear_gaussian for d in scopes)
-        is_exact = _is_a_regression(graph, rows, v) & is_gaussian & (v not in posterior.fixed)
-        if len(exact := is_exact.nonzero()[0]):
-            result[exact] = _student_intervals(fit, rows.take(exact), v, result[exact, 0], tail)
-        if len(rest := (~is_exact).nonzero()[0]):
-            drawn = _DrawnIntervals(fit, v, scoring.ahead, tail, is_gaussian)
-            thetas = _with_mean_first_step(fit.joint, posterior.draws(generator(0), _DRAWS))
-            result[rest] = drawn.from_enough(thetas, rows.take(rest), result[rest])
+    if _bayes_fit(posterior) and v in posterior.graph.transforms:
+        result = _widened_on_scale(posterior, rows, v, scoring.ahead, tail, result)
+    elif _bayes_fit(posterior):
+        result = _widened(posterior, rows, v, scoring.ahead, tail, result)
     scoring.impossible.add(rows, np.isnan(result[:, 0]))
     return pd.DataFrame(result, rows.index, COLUMNS)
 

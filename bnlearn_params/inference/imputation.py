@@ -11,7 +11,7 @@ import pandas as pd
 
 from bnlearn_params import settings
 from bnlearn_params.arrays import GAP, Codes, Flags, Floats, starts_of
-from bnlearn_params.data.encoding import state_lookup
+from bnlearn_params.data.encoding import real_values, state_lookup
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.raw import Column, Numbers, RawBlock, narrowed
 from bnlearn_params.data.request import Data
@@ -83,7 +83,7 @@ def _filled_frame(
             columns.append(old.array.copy())
         elif v in filled.reals:
             is_full = is_pandas and old.dtype.kind in "iuf" and rows.columns[v].min(initial=0) == 0
-            columns.append(old.array.copy() if is_full else filled.reals[v])
+            columns.append(old.array.copy() if is_full else _numbers(graph, v, raw, filled))
         elif is_pandas or _holds_numbers(graph, v, raw):
             gaps, codes = rows.columns[v] < 0, filled.columns[v]
             columns.append(_as_in_the_data(graph, v, raw, old, gaps=gaps, codes=codes))
@@ -94,6 +94,14 @@ def _filled_frame(
     added = [graph.nodes[v] for v in rows.absent]
     result.columns = label_index([*frame.columns, *added]) if added else frame.columns
     return result
+
+
+def _numbers(graph: Graph, v: int, raw: RawBlock, filled: Rows) -> Floats:
+    """Return a completed column. Observed cells are read again, as an inverse would round them."""
+    if v not in graph.transforms:
+        return filled.reals[v]
+    observed, _ = real_values(graph, v, raw, {})
+    return np.where(np.isnan(observed), graph.in_own_units(v, filled.reals[v]), observed)
 
 
 def _holds_numbers(graph: Graph, v: int, raw: RawBlock) -> bool:

@@ -106,7 +106,8 @@ def _entropies(joints: Sequence[Joint], rows: Rows, v: int) -> Floats:
     if v not in joints[0].graph.continuous:
         p = np.nan_to_num(row_answers(joints, rows, v, Scoring()))
         return np.asarray(_entropy_terms(p).sum(axis=1))
-    batches = batch_mixtures(joints, rows, v, Scoring())
+    # Mutual information is the same on any scale, and that of the transform is the easiest.
+    batches = batch_mixtures(joints, rows, v, Scoring(own_units=False))
     return np.concatenate([mixture_integrals.entropies(pooled_mixtures(x)) for _, x in batches])
 
 

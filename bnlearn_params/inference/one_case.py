@@ -4,6 +4,7 @@ Each function that solves raises `ImpossibleEvidenceError` if the evidence has p
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bnlearn_params.engines.solver import Answers, Expectation, Solver, Task
 from bnlearn_params.errors import DataError
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.inference.evidence import Evidence
+from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.refusals import naming, warn_if_approximate
 from bnlearn_params.model.assembly import Joint
 
@@ -93,8 +95,9 @@ def answers_by_draw(graph: Graph, thetas: Floats, targets: list[int], case: Evid
     values = map(first.assembly.values, thetas)
     with naming(graph):
         if targets[0] in graph.continuous:
+            own_units = partial(in_own_units, graph, targets[0])
             solved = (solver.mixtures(draw, targets) for draw in values)
-            pairs = np.array([(log_p[0], mixture.mean()[0]) for log_p, [mixture] in solved])
+            pairs = np.array([(log_p[0], own_units(x).mean()[0]) for log_p, [x] in solved])
             answers = Answers(pairs[:, 0], pairs[:, 1:])
         else:
             answers = solver.answers_under(values)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from bnlearn_params.arrays import GAP, Floats, Ints
 from bnlearn_params.data.cluster import OnWorker, is_dask_frame
+from bnlearn_params.data.encoding import log_jacobians
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
@@ -35,6 +36,7 @@ from bnlearn_params.errors import (
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference import pooling
+from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.pooling import DrawnMixtures
 from bnlearn_params.inference.refusals import ImpossibleRows, naming, warn_if_approximate
 from bnlearn_params.inference.sampling import categorical
@@ -58,13 +60,19 @@ class Scoring:
     """What the blocks of one call share: its options, and the warnings to give once at the end.
 
     `outcome` tells the user what became of impossible rows. `ahead` is that of `Task`. Without
-    `weighs_draws`, all draws count alike, however likely they make a row.
+    `weighs_draws`, all draws count alike, however likely they make a row. Without `own_units`, a
+    transformed node's distribution is that of its transformed value.
     """
 
     def __init__(
-        self, outcome: str = _AS_NAN, ahead: int | None = None, weighs_draws: bool = True
+        self,
+        outcome: str = _AS_NAN,
+        ahead: int | None = None,
+        weighs_draws: bool = True,
+        *,
+        own_units: bool = True,
     ) -> None:
-        self.ahead, self.weighs_draws = ahead, weighs_draws
+        self.ahead, self.weighs_draws, self.own_units = ahead, weighs_draws, own_units
         self.impossible, self.approximate = ImpossibleRows(outcome), 0
 
     def warn(self) -> None:
@@ -153,6 +161,8 @@ def batch_mixtures(
 
     def answer(solver: Solver, values: Values) -> DrawnMixtures:
         log_p, [mixtures] = solver.mixtures(values, [v])
+        if scoring.own_units:
+            mixtures = in_own_units(joints[0].graph, v, mixtures)
         return DrawnMixtures(log_p, mixtures)
 
     for span, solver in _target_solvers(joints, rows, v, scoring, most_rows):
@@ -325,7 +335,8 @@ def block_log_likelihood(joints: Sequence[Joint], rows: Rows, scoring: Scoring) 
         log_p = so_far - np.where(so_far > -np.inf, earlier_totals(rows, so_far), 0)
     scoring.approximate += approximate
     scoring.impossible.add(rows, log_p == -np.inf)
-    return log_p
+    graph = joints[0].graph
+    return log_p + log_jacobians(graph, rows) if graph.transforms else log_p
 
 
 def log_likelihood_blocks(network: Model, data: Data, unknown: str) -> Iterator[Floats]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bnlearn_params.graph.labels import Label
@@ -11,6 +12,7 @@ from bnlearn_params.inference.completion import best_completions
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
 from bnlearn_params.inference.mixture_distribution import MixtureDistribution
 from bnlearn_params.inference.mixtures import distribution_of
+from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.predictive import (
     predictive_answer,
     predictive_marginals,
@@ -73,6 +75,7 @@ def query(network: Model, target: Targets, evidence: EvidenceLike = None) -> Any
 def _distributions(joints: Sequence[Joint], nodes: list[int], case: Evidence) -> list[object]:
     """Return what `query` does for each of some unobserved continuous nodes."""
     mixtures, is_approximate = predictive_mixtures(joints, nodes, case)
+    mixtures = [in_own_units(joints[0].graph, *pair) for pair in zip(nodes, mixtures, strict=True)]
     warn_if_approximate(is_approximate)
     if len(joints) > 1:  # SciPy's own mixture would hold an object for each draw, and be very slow
         return [MixtureDistribution(mixture) for mixture in mixtures]
@@ -108,7 +111,7 @@ def marginals_under(joints: Sequence[Joint], evidence: EvidenceLike) -> dict[Lab
     """Return what `marginals` does, pooled over some joints."""
     graph, case = joints[0].graph, evidence_in(joints[0], evidence)
     flat, starts = predictive_marginals(joints, case), joints[0].factors.scopes.state_start
-    results: dict[int, object] = {v: values[0] for v, values in case.row.reals.items()}
+    results: dict[int, object] = {v: np.float64(number) for v, number in case.numbers.items()}
     if unobserved := [v for v in graph.continuous if not case.roles[v]]:
         results.update(zip(unobserved, _distributions(joints, unobserved, case), strict=True))
     for v in set(range(len(graph.nodes))) - graph.continuous:
@@ -149,7 +152,7 @@ def most_probable(network: Model, evidence: EvidenceLike = None) -> dict[Label, 
         raise case.impossible()
     warn_if_approximate(approximate)
     return {
-        node: float(filled.reals[v][0])
+        node: case.numbers.get(v, float(graph.in_own_units(v, filled.reals[v])[0]))
         if v in graph.continuous
         else graph.states(v).labels[filled.columns[v][0]]
         for v, node in enumerate(graph.nodes)

@@ -145,7 +145,9 @@ def categorical(graph: Graph, v: int, codes: Codes) -> pd.Categorical:
 
 def column_of(graph: Graph, v: int, rows: Rows) -> Floats | pd.Categorical:
     """Return a node's numbers, or its states as a categorical."""
-    return rows.reals[v] if v in rows.reals else categorical(graph, v, rows.columns[v])
+    if v in rows.reals:
+        return graph.in_own_units(v, rows.reals[v])
+    return categorical(graph, v, rows.columns[v])
 
 
 def _check_steps(graph: Graph, evidence: EvidenceLike, steps: int | None) -> None:

@@ -142,7 +142,8 @@ def row_scores(
     truth = rows.column(v)
     if v in joints[0].graph.continuous:
         drawn = prediction.batch_mixtures(joints, rows, v, scoring)
-        parts = [_of_numbers(pooled_mixtures(each), rows.reals[v][span]) for span, each in drawn]
+        values = joints[0].graph.in_own_units(v, rows.reals[v])
+        parts = [_of_numbers(pooled_mixtures(each), values[span]) for span, each in drawn]
     else:
         batches = prediction.batch_probabilities(joints, rows, v, scoring)
         parts = [_of_states(answers, truth[span], ranks) for span, answers in batches]

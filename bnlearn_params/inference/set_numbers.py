@@ -8,7 +8,7 @@ mark by which it can be known again.
 import numpy as np
 
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.density import LinearGaussian, directions_of
+from bnlearn_params.engines.density import ConditionalGaussian, LinearGaussian, directions_of
 from bnlearn_params.errors import warn
 from bnlearn_params.model.assembly import Joint
 
@@ -28,7 +28,7 @@ def negligible_sd(joint: Joint, v: int) -> float:
     scales = []
     for scope, density in zip(joint.factors.density_scopes, joint.values.densities, strict=True):
         if v == scope.variable:
-            scales.append(density.sd.max() if isinstance(density, LinearGaussian) else 1)
+            scales.append(density.sd.max() if isinstance(density, ConditionalGaussian) else 1)
         elif v in scope.reals:
             slopes = directions_of(scope, density)[:, scope.reals.index(v)]
             if slopes.any():
@@ -46,8 +46,9 @@ def warn_if_setting_is_overridden(joint: Joint, rows: Rows) -> None:
         if graph.parents[v] or not isinstance(density, LinearGaussian):
             continue
         if (np.abs(rows.reals[v] - density.intercept) > _MOST_SDS * density.sd).any():
+            [setting] = graph.in_own_units(v, density.intercept)
             warn(
-                f"{graph.name(v)} is set to {density.intercept[0]:.6g} in this network, but "
+                f"{graph.name(v)} is set to {setting:.6g} in this network, but "
                 "another value of it is given, and that one was used. For the answer under do, "
                 "leave it out of the evidence, or drop its column."
             )

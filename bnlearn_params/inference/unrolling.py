@@ -39,7 +39,7 @@ def unrolled(graph: Graph, steps: int) -> tuple[Graph, Ints]:
         parents = graph.parent_names(sources[-1])
         names = {u: (source_of(u), t - 1 if isinstance(u, Previous) else t) for u in parents}
         edges += [(parent, (node, t)) for parent in names.values()]
-        kinds[node, t] = graph.kinds[v].renamed({node: (node, t)} | names)
+        kinds[node, t] = graph.kinds[sources[-1]].renamed({node: (node, t)} | names)
         if v not in graph.continuous:
             states[node, t] = graph.states(v)
     result = graph_of(Structure(edges, nodes=kinds, states=states, kinds=kinds))

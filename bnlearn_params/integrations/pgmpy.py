@@ -22,7 +22,7 @@ from bnlearn_params.inference.unrolling import unroll
 from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.network import Network, joint_of
 from bnlearn_params.model.posterior import Model
-from bnlearn_params.nodes.gaussian.model import Gaussian
+from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 PgmpyObject: TypeAlias = Any
 """A model, a CPD or a variable of pgmpy, which ships no types."""
@@ -72,6 +72,9 @@ def to_pgmpy(network: Model) -> PgmpyObject:
         raise StructureError(
             "pgmpy has no network that mixes numbers with states, or has numbers over time."
         )
+    if graph.transforms:
+        name = graph.name(min(graph.transforms))
+        raise StructureError(f"pgmpy has no transforms, and {name} has one.")
     if graph.is_dynamic:
         return _to_dynamic(network)
     if graph.continuous:

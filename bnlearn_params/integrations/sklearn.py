@@ -21,7 +21,7 @@ from bnlearn_params.inference.prediction import predict_proba
 from bnlearn_params.learning.fitting import fit, update
 from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.nodes.estimator import Prior
-from bnlearn_params.nodes.gaussian.model import Gaussian
+from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 require("sklearn", "sklearn")  # before the imports below, to say how to install what is missing
 

@@ -17,11 +17,13 @@ from itertools import compress
 import numpy as np
 
 from bnlearn_params.errors import listed
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.model.assembly import Assembly
 from bnlearn_params.model.estimators import Estimators, FitConfig
 from bnlearn_params.model.knowledge import marked_entries
-from bnlearn_params.nodes.gaussian.model import Gaussian
-from bnlearn_params.nodes.logistic.model import Logistic
+from bnlearn_params.nodes.gaussian.kind import Gaussian
+from bnlearn_params.nodes.logistic.kind import Logistic
+from bnlearn_params.nodes.regression_kind import features_of
 
 _VALUES = {"intercept": 0.0, "coefficients": 1.0, "sd": 1.0}
 _Entry = tuple[int, str]
@@ -77,9 +79,19 @@ def _what_is_free(assembly: Assembly, config: FitConfig, h: int) -> tuple[bool, 
             return False, False
     own, theirs = ({x for v in nodes for x in entries.get(v, ())} for nodes in (selves, children))
     is_anchored = not theirs.isdisjoint(["intercept", "thresholds"])
-    has_origin = is_anchored or "intercept" in own
+    has_origin = is_anchored or "intercept" in own or not _can_shift(graph, h, children)
     has_unit = "coefficients" in theirs or bool(own - {"intercept"}) or (is_anchored and bool(own))
     return not has_origin, not has_unit
+
+
+def _can_shift(graph: Graph, h: int, children: list[int]) -> bool:
+    """Whether the children's terms can make up for a shift in h, as ("g", h) without g cannot."""
+    return all(
+        features_of(graph, v).can_shift(k)
+        for v in children
+        for k, u in enumerate(graph.continuous_parents(v))
+        if graph.sources[u] == h
+    )
 
 
 def _conventions(estimators: Estimators, h: int) -> Iterator[_Entry]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats, spans
 from bnlearn_params.data.blocks import LocalBlocks
-from bnlearn_params.data.cuts import binned
 from bnlearn_params.data.intake import held_rows
 from bnlearn_params.data.request import Data
+from bnlearn_params.data.training import with_columns_learned
 from bnlearn_params.data.weights import Weights
 from bnlearn_params.engines.sampling.variates import Seed, generator
 from bnlearn_params.errors import (
@@ -262,7 +262,7 @@ def _generative_start(
     require_static(request.graph)
     v = discrete_target(request.graph, target)
     graph, rows, _ = held_rows(request.graph, data, intake_for(request.config, weights))
-    graph, rows = binned(graph, rows, rows.row_weights())
+    graph, rows = with_columns_learned(graph, rows, rows.row_weights())
     rows = rows.take(rows.row_weights().nonzero()[0])
     if not len(labelled := np.flatnonzero(rows.columns[v] >= 0)):
         raise DataError(f"The target {shown(target)} is never observed, so it cannot be learned.")

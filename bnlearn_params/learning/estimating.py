@@ -184,11 +184,11 @@ def _finished(
     sources, skipped_steps, first_rows = reading.sources, reading.skipped_steps, 0
     if past:
         old = past.fit
-        sufficient += old.sufficient
+        sufficient += old.sufficient * past.decay
         sources = tuple(dict.fromkeys(old.history.sources + sources))
         skipped_steps += old.history.skipped_steps
         first_rows = old.history.first_rows or old.sufficient.rows
-    notes = history.notes + notes
+    notes, history = history.notes + notes, _in_own_units(history, sufficient.log_jacobian)
     history = replace(
         history, notes=notes, sources=sources, skipped_steps=skipped_steps, first_rows=first_rows
     )
@@ -204,6 +204,13 @@ def _finished(
     elif past:
         warn_if_stale(past, fit)
     return with_information(fit, rows)
+
+
+def _in_own_units(history: FitHistory, log_jacobian: float) -> FitHistory:
+    """EM climbs the density of the transformed values, which differs by a constant."""
+    objective = tuple(value + log_jacobian for value in history.objective)
+    restarts = tuple(value + log_jacobian for value in history.restarts)
+    return replace(history, objective=objective, restarts=restarts)
 
 
 def _notes_on_ties(graph: Graph) -> tuple[str, ...]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from bnlearn_params.data.blocks import LocalBlocks
-from bnlearn_params.data.cuts import binned
 from bnlearn_params.data.intake import Intake, learning_blocks
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.survey import Sample, read_sample
+from bnlearn_params.data.training import with_columns_learned
 from bnlearn_params.data.weights import Survey, Weights
 from bnlearn_params.errors import (
     BayesNetError,
@@ -20,6 +20,7 @@ from bnlearn_params.errors import (
     nonnegative_number,
     warn,
 )
+from bnlearn_params.graph.alignment import with_powers_of
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import StructureLike, graph_of
@@ -54,9 +55,10 @@ from bnlearn_params.threads import using_threads
 def given_counts(
     graph: Graph, counts: Counts, weights: object
 ) -> tuple[Graph, SufficientStatistics]:
-    """Take a user's counts, and from them any states that the graph lacks."""
+    """Take a user's counts, and from them any states and powers that the graph lacks."""
     if weights is not None:
         raise DataError("Counts have no rows to weigh. Scale them instead, as in 0.5 * counts.")
+    graph = with_powers_of(graph_of(counts), graph)
     if graph.undeclared:
         theirs = graph_of(counts)
         states = {v: theirs.states(theirs.position(graph.nodes[v])) for v in graph.undeclared}
@@ -119,7 +121,7 @@ def _fit_data(request: FitRequest, data: Data | Counts, intake: Intake, options:
 def _fit_survey(
     request: FitRequest, graph: Graph, sample: Sample, options: EMOptions, progress: bool | None
 ) -> Fit:
-    graph, rows = binned(graph, sample.rows, sample.rows.row_weights())
+    graph, rows = with_columns_learned(graph, sample.rows, sample.rows.row_weights())
     if request.config.missing == "available" and (rows.codes() < 0).any():
         raise BayesNetError(
             "A survey's intervals need every row whole, so its gaps take "
@@ -346,4 +348,4 @@ def log_marginal_likelihood(
             name = graph.name(model.nodes[0])
             raise StructureError(f"{name} is of a kind whose evidence has no closed form.")
         terms.append(term)
-    return sum(terms)
+    return sum(terms) + sufficient.log_jacobian

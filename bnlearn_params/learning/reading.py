@@ -13,6 +13,7 @@ from itertools import chain
 import numpy as np
 
 from bnlearn_params.arrays import Codes, Floats, Ints
+from bnlearn_params.data.encoding import log_jacobians
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.weights import Weighting
 from bnlearn_params.engines.choice import log_likelihoods
@@ -208,8 +209,11 @@ class Reader:
             gaps[list(rows.absent)] = 0
         is_expected = missing == "em" and has_gaps
         weighting = Weighting.of(rows.weights)
+        log_jacobian = 0.0
+        if self.graph.transforms:
+            log_jacobian = float(rows.row_weights() @ log_jacobians(self.graph, rows))
         sufficient = SufficientStatistics(
-            observed, gaps, len(rows), rows.empty_rows, is_expected, weighting
+            observed, gaps, len(rows), rows.empty_rows, is_expected, weighting, log_jacobian
         )
         weight = weighting.total if weighting.rows else float(len(rows))
         sources = (rows.origin.file,) if rows.origin and rows.origin.file else ()

@@ -13,11 +13,11 @@ import pandas as pd
 
 from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.data.blocks import LocalBlocks
-from bnlearn_params.data.cuts import binned
 from bnlearn_params.data.intake import Intake, group_numbers, held_rows
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.survey import read_sample
+from bnlearn_params.data.training import with_columns_learned
 from bnlearn_params.data.weights import Survey, Weights, is_column_name
 from bnlearn_params.errors import BayesNetError, DataError, shown, warn
 from bnlearn_params.graph.graph import Graph
@@ -208,8 +208,8 @@ class Validation:
 
     def scores(self, training_weights: Floats) -> Iterator[Scores]:
         """Fit each candidate to the rows under these weights, and yield its scores for all rows."""
-        # Cuts are learned anew for each split, so that the held-out rows have no say in them.
-        graph, rows = binned(self.graph, self.rows, training_weights)
+        # Cuts and powers are learned anew for each split, so that held-out rows have no say.
+        graph, rows = with_columns_learned(self.graph, self.rows, training_weights)
         training = replace(rows, weights=training_weights).take(training_weights.nonzero()[0])
         blocks, ranks = LocalBlocks([training]), "auc" in self.metrics
         for request in self.requests:

@@ -280,6 +280,11 @@ class Assembly:
 
     def read(self, entries: Sequence[object], tables: Floats | None = None) -> Floats:
         """Check each node's entry, and return θ. A file's plain `tables` may come end to end."""
+        if lacking := self.graph.lacking_power:
+            raise StructureError(
+                f"The parameters of {self.graph.name(lacking[0])} mean nothing without the power "
+                'of its transform. Give it, as in Gaussian("yeo-johnson", power=0.5).'
+            )
         layout = self.tables.layout
         if tables is None:
             tables = flattened(layout, [entries[v] for v in layout.nodes], "a table")

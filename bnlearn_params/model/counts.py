@@ -15,6 +15,7 @@ from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import Structure, StructureLike, graph_of, structure_of
+from bnlearn_params.graph.transforms import YeoJohnson
 from bnlearn_params.model.assembly import Statistics, assembly_of
 from bnlearn_params.nodes.statistics import as_numbers
 from bnlearn_params.nodes.table.checks import by_position, flattened
@@ -25,7 +26,8 @@ class SufficientStatistics:
     """A network's statistics, with the number of `rows` behind them and of `gaps` in each column.
 
     `empty_rows` counts the lines of a file that held nothing. The statistics are `expected` ones if
-    EM has filled in gaps or hidden nodes.
+    EM has filled in gaps or hidden nodes. They are of transformed values, and `log_jacobian` is
+    what a log-likelihood gains in the columns' own units.
     """
 
     statistics: Statistics
@@ -34,6 +36,7 @@ class SufficientStatistics:
     empty_rows: int = 0
     expected: bool = False
     weighting: Weighting = UNWEIGHTED
+    log_jacobian: float = 0.0
 
     def __add__(self, other: "SufficientStatistics") -> "SufficientStatistics":
         return SufficientStatistics(
@@ -43,10 +46,12 @@ class SufficientStatistics:
             self.empty_rows + other.empty_rows,
             self.expected or other.expected,
             self.weighting.merged(other.weighting),
+            self.log_jacobian + other.log_jacobian,
         )
 
     def __mul__(self, factor: float) -> "SufficientStatistics":
-        return replace(self, statistics=self.statistics * factor)
+        statistics, log_jacobian = self.statistics * factor, self.log_jacobian * factor
+        return replace(self, statistics=statistics, log_jacobian=log_jacobian)
 
 
 class UnknownNodeError(StructureError, KeyError):
@@ -175,7 +180,12 @@ def sufficient_statistics_of(counts: Counts, graph: Graph) -> SufficientStatisti
     alignment, theirs = Alignment(source, graph, "the counts' structure"), assembly_of(source)
     for v, kind in enumerate(graph.kinds):
         if kind != source.kinds[alignment.node(v)]:
-            raise StructureError(f"The counts are for another kind of node at {graph.name(v)}.")
+            theirs_and_ours = f"{source.kinds[alignment.node(v)]}, not {kind}"
+            raise StructureError(
+                f"The counts are for another kind of node at {graph.name(v)}: {theirs_and_ours}."
+                + " Count all rows with one structure that has the power, such as counts.structure."
+                * isinstance(kind.scale, YeoJohnson)
+            )
     ours, tables = assembly_of(graph), []
     for first in ours.tables.layout.nodes:
         pairs = _nodes_to_add(alignment, ours.sharers_of(first))

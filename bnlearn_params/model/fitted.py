@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,11 @@ from bnlearn_params.model.network import Network
 from bnlearn_params.model.report import FitHistory, FitReport
 from bnlearn_params.model.uncertainty import Uncertainty
 from bnlearn_params.nodes.estimator import Estimator
+from bnlearn_params.nodes.regression_kind import terms_of
 from bnlearn_params.nodes.statistics import LocalStatistics
 from bnlearn_params.nodes.table.cpt import CPT
 from bnlearn_params.nodes.table.dirichlet import Dirichlet
-from bnlearn_params.nodes.views import Posterior
+from bnlearn_params.nodes.views import CPD, Posterior, RegressionCPD
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,15 @@ class Fit:
         """An MLE fit has them too, as confidence intervals."""
         return self.config.method != "discriminative"
 
+    @property
+    def interval_name(self) -> str:
+        return "confidence" if self.config.method == "mle" else "credible"
+
     def _no_posterior(self) -> BayesNetError:
-        other = " credible_interval and effect give its confidence intervals." * self.has_intervals
+        other = self.has_intervals * (
+            " credible_interval and effect give its confidence intervals, and so does the cpd of a "
+            "node with terms."
+        )
         return BayesNetError(
             f"A model fitted by {self.config.method!r} has no posterior. Fit it with "
             + advice("method='bayes'." + other, "--method bayes.")
@@ -120,6 +128,18 @@ class Fit:
         if not self.has_posterior:
             raise self._no_posterior()
         return self.uncertainty.of_node(v)
+
+    def warn_if_poor(self, v: int) -> None:
+        """Give the caveats of the intervals of node v's parameters."""
+        for message in caveats_of(self, [*self.joint.graph.parents[v], v]):
+            warn(message)
+
+    def coefficients(self, v: int) -> Posterior:
+        """Return what gives the intervals of a regression table, under MLE too."""
+        posterior = self.uncertainty.of_node(v)
+        assert isinstance(posterior, Posterior)
+        self.warn_if_poor(v)
+        return posterior
 
 
 class FittedNetwork(Network):
@@ -183,6 +203,33 @@ class FittedNetwork(Network):
         graph, v = self._joint.graph, self._joint.graph.position(node)
         return CPT(graph, v, super().cpt(node).values, self._fit.table_counts(v))
 
+    def cpd(self, node: Label) -> CPD:
+        """Return a node's distribution given its parents, in the parameters of its kind.
+
+        Parameters
+        ----------
+        node : label
+            The node's name.
+
+        Returns
+        -------
+        CPD
+            For a node with `terms`, its `to_frame(level=0.95)` is a regression table.
+
+        Examples
+        --------
+        >>> import bnlearn_params as bp
+        >>> line = bp.Structure("[arm][y|arm]", kinds={"y": bp.kinds.Gaussian(terms="additive")})
+        >>> cases = {"arm": ["a", "a", "a", "b", "b", "b"], "y": [1.0, 2, 3, 6, 7, 8]}
+        >>> bp.fit(line, cases, method="mle").cpd("y").to_frame().loc["arm=b"].round(2).to_dict()
+        {'estimate': 5.0, 'std_error': 0.82, 'lower': 2.73, 'upper': 7.27}
+        """
+        fit, v = self._fit, self._joint.graph.position(node)
+        if terms_of(fit.joint.graph, v) is None or v in fit.config.fixed or not fit.has_intervals:
+            return super().cpd(node)
+        model, theta = fit.joint.assembly.local(fit.joint.theta, v)
+        return RegressionCPD(model, v, theta, partial(fit.coefficients, v), fit.interval_name)
+
     def posterior(self, node: Label) -> Any:
         """Return the posterior of a node's parameters. An MLE fit has none.
 
@@ -207,10 +254,9 @@ class FittedNetwork(Network):
         >>> model.posterior("coin").mean.tolist()
         [0.6, 0.4]
         """
-        graph, v = self._joint.graph, self._joint.graph.position(node)
+        v = self._joint.graph.position(node)
         posterior = self._fit.posterior(v)
-        for message in caveats_of(self._fit, [*graph.parents[v], v]):
-            warn(message)
+        self._fit.warn_if_poor(v)
         return posterior
 
     def _knowledge(self) -> FitConfig:

@@ -16,7 +16,7 @@ from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.model.assembly import Assembly, Statistics
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.gaussian.known import Known
-from bnlearn_params.nodes.gaussian.model import GaussianModel
+from bnlearn_params.nodes.gaussian.model import RegressionModel
 from bnlearn_params.nodes.gaussian.regression import GaussianStatistics
 
 _Units = dict[int, tuple[float, float]]
@@ -31,7 +31,7 @@ def with_hidden_units(
     children: list[tuple[list[int], Known]] = []
     for k, model in _gaussians(assembly):
         part, columns = assembly.parts[k], available[k].columns
-        known = Known.of(given[part], is_fixed[part], len(model.reals) - 1)
+        known = model.known(given[part], is_fixed[part])
         for v in assembly.nodes_of[k]:  # tied nodes pool their columns, and so lend their units
             members = [graph.sources[u] for u in (*graph.continuous_parents(v), v)]
             seen = zip(members, columns.n, *centres_and_scales(columns), strict=True)
@@ -50,8 +50,8 @@ def with_hidden_units(
     return Statistics(result)
 
 
-def _gaussians(assembly: Assembly) -> Iterator[tuple[int, GaussianModel]]:
-    return ((k, x) for k, x in enumerate(assembly.models) if isinstance(x, GaussianModel))
+def _gaussians(assembly: Assembly) -> Iterator[tuple[int, RegressionModel]]:
+    return ((k, x) for k, x in enumerate(assembly.models) if isinstance(x, RegressionModel))
 
 
 def _of_a_parent(members: list[int], known: Known, units: _Units) -> _Units:

@@ -147,7 +147,7 @@ class FitPosterior(ParameterPosterior):
         self.hidden, self.fixed = fit.config.hidden, fit.config.fixed
         self.constraints, self.knowledge = fit.config.constraints, fit.config
         self.has_uncertainty = fit.has_intervals
-        self.interval_name = "confidence" if fit.config.method == "mle" else "credible"
+        self.interval_name = fit.interval_name
 
     @property
     def linearised(self) -> Uncertainty | None:

@@ -13,7 +13,7 @@ from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import BayesNetError, DataError
 from bnlearn_params.nodes.axes import Axes, Blocks, NormalAxes
-from bnlearn_params.nodes.freedom import UNLIMITED, Freedom, Limits, drawn_bounds
+from bnlearn_params.nodes.freedom import UNLIMITED, Freedom, Limits, drawn_bounds, normal_bounds
 from bnlearn_params.nodes.statistics import S
 from bnlearn_params.nodes.table.constraints import Constraint
 
@@ -78,11 +78,19 @@ class Setup(Generic[S]):
 
 
 class Marginals(NamedTuple):
-    """The posterior of each parameter on its own. `bounds` takes a level and a `Freedom`."""
+    """The posterior of each parameter on its own. `bounds` takes a level and a `Freedom`.
+
+    Where that is Student's t, its `scale` is the classical standard error, and is below its `std`.
+    """
 
     mean: Floats
     std: Floats
     bounds: Callable[[float, Freedom], Floats]
+    scale: Floats | None = None
+
+    @staticmethod
+    def of_normals(means: Floats, sds: Floats) -> "Marginals":
+        return Marginals(means, sds, partial(normal_bounds, means, sds))
 
     @staticmethod
     def of_draws(draws: Floats, limits: Limits = UNLIMITED) -> "Marginals":

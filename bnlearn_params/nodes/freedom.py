@@ -28,6 +28,13 @@ def tails(level: float, freedom: Freedom) -> Floats | float:
     return np.asarray(np.maximum(ndtr(stdtrit(freedom, tail)), 1e-15))
 
 
+def normal_bounds(means: Floats, sds: Floats, level: float, freedom: Freedom) -> Floats:
+    from scipy.special import ndtri
+
+    radii = -ndtri(tails(level, freedom)) * sds
+    return np.array([means - radii, means + radii])
+
+
 def drawn_bounds(
     draws: Floats, level: float, freedom: Freedom, limits: Limits = UNLIMITED
 ) -> Floats:

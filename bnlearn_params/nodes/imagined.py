@@ -14,6 +14,8 @@ from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.estimator import Prior
 
+_TOP_UP_CASES = 16
+
 
 class ParentCases(NamedTuple):
     """Weighted values of a node's parents."""
@@ -31,6 +33,19 @@ class ParentCases(NamedTuple):
         """Join sets of cases, each with an equal share of its weight."""
         joined = ParentCases.joined(parts)
         return joined._replace(weights=joined.weights / len(parts))
+
+    def topped_up(self, cards: Sequence[int]) -> "ParentCases":
+        """Bring each parent's every state up to one case, or its coefficient has no prior."""
+        shares, random, parts = self.weights / self.weights.sum(), np.random.default_rng(0), [self]
+        for k, card in enumerate(cards):
+            lacking = 1 - np.bincount(self.codes[k], self.weights, card)
+            for state in np.flatnonzero(lacking > 0):
+                chosen = random.choice(len(shares), _TOP_UP_CASES, p=shares)
+                codes = self.codes[:, chosen]
+                codes[k] = state
+                weights = np.full(_TOP_UP_CASES, lacking[state] / _TOP_UP_CASES)
+                parts.append(ParentCases(codes, self.reals[:, chosen], weights))
+        return ParentCases.joined(parts)
 
 
 class NetworkPrior(Prior):

@@ -236,6 +236,10 @@ class DensityModel(LocalModel[S]):
 
     def observe(self, rows: Rows, counts: Floats) -> S:
         self.check(rows)
+        return cast(S, self.complete_summary(rows))
+
+    def complete_summary(self, rows: Rows) -> Any:
+        """Return the density's summary of the rows that observe the whole family."""
         scope = self.density_scope
         is_complete = rows.codes(np.array(scope.discrete + scope.reals)).min(axis=0) >= 0
         chosen = is_complete.nonzero()[0]
@@ -247,14 +251,14 @@ class DensityModel(LocalModel[S]):
             reals[at] = rows.reals[u][chosen]
         return self._summary(codes, reals, rows.row_weights()[chosen])
 
-    def _summary(self, codes: Codes, reals: Floats, weights: Floats) -> S:
-        return cast(S, self.density(np.ones(self.size)).summarise(codes, reals, weights))
+    def _summary(self, codes: Codes, reals: Floats, weights: Floats) -> Any:
+        return self.density(np.ones(self.size)).summarise(codes, reals, weights)
 
     @cached_property
     def _of_no_rows(self) -> S:
         scope = self.density_scope
         codes = np.empty((len(scope.discrete), 0), self.graph.code_type)
-        return self._summary(codes, np.empty((len(scope.reals), 0)), np.empty(0))
+        return cast(S, self._summary(codes, np.empty((len(scope.reals), 0)), np.empty(0)))
 
     def settled(self, observed: S, counts: Floats) -> S:
         """The E-step leaves out no row of a density, unless that is linear Gaussian."""

@@ -1,5 +1,7 @@
 """One node's parameters and their posterior, as users see them for any kind."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -59,6 +61,45 @@ class CPD(Family):
 
     def _repr_html_(self) -> str:
         return markup.frame_table(title_of(self._graph, self._v), self.to_frame())
+
+
+class RegressionCPD(CPD):
+    """The `CPD` of a fitted node with terms, whose frame is a regression table.
+
+    `uncertainty` returns the node's posterior, or under MLE the one that gives its intervals.
+    """
+
+    def __init__(
+        self,
+        model: AnyModel,
+        v: int,
+        theta: Floats,
+        uncertainty: Callable[[], "Posterior"],
+        interval: str,
+    ) -> None:
+        super().__init__(model, v, theta)
+        self._uncertainty, self._interval = uncertainty, interval
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return one row for each coefficient, with its standard error and interval.
+
+        Parameters
+        ----------
+        level : float
+            That of the interval, which for MLE is a confidence interval.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `estimate`, `std_error`, `lower` and `upper`.
+        """
+        posterior, frame = self._uncertainty(), super().to_frame()
+        marginals = posterior._marginals  # noqa: SLF001
+        is_classical = self._interval == "confidence" and marginals.scale is not None
+        frame["std_error"] = marginals.scale if is_classical else marginals.std
+        frame[["lower", "upper"]] = posterior.to_frame(level)[["lower", "upper"]].to_numpy()
+        frame.attrs["interval"] = self._interval
+        return frame
 
 
 class Posterior(Family):

@@ -192,7 +192,7 @@ def sequence(
         frame = block_intervals(model, rows, v, scoring, tail)
         ax.fill_between(forecast, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, lw=0)
         handles = ax.plot(forecast, frame["mean"], color=BLUE)
-        handles += ax.plot(steps, rows.reals[v], "o", color=ORANGE, ms=3.5)
+        handles += ax.plot(steps, graph.in_own_units(v, rows.reals[v]), "o", color=ORANGE, ms=3.5)
         labels = [f"mean, with {level * 100:g}% prediction interval", "observed"]
         ax.set_ylabel(str(target), **AS_TYPED)
     else:

@@ -13,7 +13,8 @@ factor over the *configurations* c of its densities' discrete gaps:
 
        exp(−|e|² / 2) / (det R · Π sd · (2π)^((m − n) / 2)).
 
-   R does not depend on s, so the rows of a cluster share one rotation for each c.
+   R does not depend on s, so the rows of a cluster share one rotation for each c. A density with
+   terms may have another intercept in each row, and that counts as one more observed number.
 
 2. The other, *nonlinear* densities, such as a logistic or a Poisson child, are averaged over that
    normal by quadrature, along only the directions of h on which they depend.
@@ -40,7 +41,7 @@ from bnlearn_params.engines.components.evidence_factors import (
 from bnlearn_params.engines.components.split_kernels import BARREN
 from bnlearn_params.engines.density import DensityScope, directions_of
 from bnlearn_params.engines.gaussian.least_squares import log_diagonals, mean_and_root, triangulated
-from bnlearn_params.engines.gaussian.quadrature import GaussianSum, rule_for
+from bnlearn_params.engines.gaussian.quadrature import GaussianSum, rule_for, sigma_points
 from bnlearn_params.engines.mixtures import Mixtures
 from bnlearn_params.engines.sampling.variates import chosen_states, normals, uniforms
 from bnlearn_params.engines.solver import CompletionRule
@@ -50,7 +51,7 @@ _POINT_STREAMS = 2**32  # random streams from here on pick points, apart from th
 
 
 class Cluster(EvidenceFactor):
-    """One cluster, in rows that share its discrete gaps and its linear densities' observed states.
+    """One cluster, in rows that share its discrete gaps and its linear densities' slopes and sds.
 
     Its *columns* are the `hidden` variables and then the `seen` ones, whose `values` have the axes
     (row, variable). A density that is not linear Gaussian is `predicted` if its own number is a
@@ -68,23 +69,29 @@ class Cluster(EvidenceFactor):
         self.scope = sorted({v for d in own for v in d.discrete if case[v] < 0})
         super().__init__(batch, rows, self.scope)
         width = len(self.column) + 2
-        rule = rule_for(min(len({v for d in others for v in d.reals}.intersection(hidden)), 3))
+        read = {v for d in others for v in d.reals}.intersection(hidden)
+        ranks = sum(len(d.reals) if d.rank is None else d.rank for d in others)
+        rule = rule_for(min(len(read), ranks, 3))
         self.check_size(cases, "mixture", width=width, points=max(width, len(rule.points)))
         values = np.array([cases.reals[v][rows] for v in self.seen]).reshape(-1, len(rows)).T
         self.values = np.nan_to_num(values) if self.predicted else values
         self.shape, size = graph.cards[self.scope].tolist(), int(self.sizes[0])
         states = dict(zip(self.scope, np.indices(self.shape).reshape(-1, size), strict=True))
-        # The other densities' discrete variables, with the axes (row, configuration).
+        linear = [d for d in own if d.is_linear_gaussian]
+        self.with_terms = {k: d for k, d in enumerate(linear) if d.has_terms}
+        # The discrete variables that may differ by row, with the axes (row, configuration).
         self.states = {
             v: np.broadcast_to(states.get(v, codes[v, rows, None]), (len(rows), size))
-            for d in others
+            for d in (*others, *self.with_terms.values())
             for v in d.discrete
         }
         # `index` gathers the cluster's matrix from `Densities.residuals`. Its axes are
         # (configuration, linear density, column), with the constant and log sd as last columns.
-        self.index = np.zeros((size, len(own) - len(others), width), dtype=np.int64)
+        self.index = np.zeros((size, len(linear), width), dtype=np.int64)
         self.linear = []
-        for k, d in enumerate(d for d in own if d.is_linear_gaussian):
+        for k, d in enumerate(linear):
+            if d.has_terms:
+                continue
             parents = (states.get(v, case[v]) for v in d.discrete)
             configurations = flat_index(parents, graph.cards[list(d.discrete)].tolist(), size)
             columns = np.array([self.column[v] for v in d.reals])
@@ -92,19 +99,46 @@ class Cluster(EvidenceFactor):
             self.index[:, k, [*columns, -2, -1]] = configurations[:, None] * len(places) + places
             self.linear.append((d.variable, configurations, columns))
 
+    def _with_terms(
+        self, densities: Densities, span: slice, matrix: Floats
+    ) -> tuple[Floats, Floats]:
+        """Add to the matrix the densities with terms, as they are in the first row of a span.
+
+        Each gets a new column, after the gaps, for how much greater its intercept is in another
+        row. Those shifts are returned too, with the axes (row, configuration, such density).
+        """
+        size, count = len(matrix), len(self.with_terms)
+        shifts = np.zeros((len(self.values[span]), size, count))
+        new = np.zeros((*matrix.shape[:2], count))
+        for j, (k, d) in enumerate(self.with_terms.items()):
+            codes = np.array([self.states[v][span] for v in d.discrete], np.int64)
+            density, codes = densities.of[d.variable], codes.reshape(len(codes), *shifts.shape[:2])
+            line, columns = density.at(codes[:, 0]), [self.column[v] for v in d.reals]
+            matrix[:, k, [*columns, -2, -1]] = densities.residuals_of(d, line)
+            new[:, k, j] = -1 / line.sd
+            intercepts = density.intercepts(codes.reshape(len(codes), shifts[..., j].size))
+            shifts[..., j] = intercepts.reshape(-1, size) - line.intercept
+        return np.insert(matrix, [len(self.hidden)] * count, new, axis=2), shifts
+
     def _gaussian(self, densities: Densities, span: slice) -> GaussianSum:
         """Integrate the linear densities in a span of the rows: step 1."""
-        n, matrix = len(self.hidden), densities.residuals[self.index]
+        n, shifts = len(self.hidden), None
+        matrix: Floats = densities.residuals[self.index]
+        if self.with_terms:
+            matrix, shifts = self._with_terms(densities, span, matrix)
         triangles, remainders = triangulated(matrix[..., :-1], n)
         means, root = mean_and_root(triangles)
         # Both the mean and e are linear in (s, 1), so one product gives them for all rows.
-        maps = np.concatenate([means, remainders], axis=1)
+        stacked = np.concatenate([means, remainders], axis=1)
+        of_shifts, maps = np.split(stacked, [len(self.with_terms)], axis=2)
         flat = maps.reshape(-1, maps.shape[-1])
         seen = self.values[span] - densities.origins[self.seen]
         both = (seen @ flat[:, :-1].T + flat[:, -1]).reshape(len(seen), *maps.shape[:2])
+        if shifts is not None:
+            both += np.einsum("rct,cft->rcf", shifts, of_shifts)
         log_scales = matrix[..., -1].sum(1) + log_diagonals(triangles).sum(1)
         squares = np.einsum("rcf,rcf->rc", both[..., n:], both[..., n:])
-        log_p = -0.5 * squares - (log_scales + (len(self.linear) - n) * arrays.HALF_LOG_TAU)
+        log_p = -0.5 * squares - (log_scales + (matrix.shape[1] - n) * arrays.HALF_LOG_TAU)
         weights = np.ones((*log_p.shape, 1))
         return GaussianSum(log_p, both[:, :, None, :n], weights, root, root[..., :0])
 
@@ -171,18 +205,18 @@ class Cluster(EvidenceFactor):
     def summarise(self, densities: Densities, posterior: Floats, into: Summaries) -> None:
         for span, given in self._posteriors(densities):
             weights = posterior.reshape(len(self.rows), -1, 1)[span] * given.weights
-            n, mean, scatter = self._moments(densities, span, given, weights)
-            for v, at, own in self.linear:
-                into.unpooled[v].append((at, n, mean[:, own], scatter[:, own[:, None], own]))
-            if not self.nonlinear:
+            if self.linear:
+                n, mean, scatter = self._moments(densities, span, given, weights)
+                for v, at, own in self.linear:
+                    into.unpooled[v].append((at, n, mean[:, own], scatter[:, own[:, None], own]))
+            if not (self.nonlinear or self.with_terms):
                 continue
-            # Sigma points: a pair along each remaining direction has the normal's two moments.
-            axes = given.root.swapaxes(1, 2) * math.sqrt(given.root.shape[2])
-            steps = np.concatenate([axes, -axes], axis=1) if axes.size else np.zeros((1, 1, 1))
+            # Along the remaining directions, these densities need only the normal's two moments.
+            steps = sigma_points(given.root)
             points = given.points[:, :, :, None] + steps[:, None]
             points = points.reshape(*weights.shape[:2], -1, len(self.hidden))
             each = np.repeat(weights.ravel() / steps.shape[1], steps.shape[1])
-            for d in self.nonlinear:
+            for d in (*self.nonlinear, *self.with_terms.values()):
                 arguments = self._arguments(densities, d, span, points)
                 into.parts[d.variable].append(densities.of[d.variable].summarise(*arguments, each))
 
@@ -296,9 +330,10 @@ def clusters_of(batch: Batch, densities: Sequence[DensityScope]) -> Iterator[Clu
         for key in _connected(active, {v for v in reals if case[v] == GAP}):
             found[key].append(gappy[alike])
     for (hidden, own), parts in found.items():
-        # Rows must agree in the linear densities' states, and elsewhere only in what is a gap.
+        # Rows must agree in what sets a slope or an sd, and elsewhere only in what is a gap.
         rows = np.sort(np.concatenate(parts))
-        exact = {v for d in own if d.is_linear_gaussian for v in d.discrete}
+        linear = (d for d in own if d.is_linear_gaussian)
+        exact = {v for d in linear for v in (d.switches if d.has_terms else d.discrete)}
         watched = {v for d in own for v in d.discrete} | (leaves & {d.variable for d in own})
         keys = [codes[v, rows] if v in exact else np.minimum(codes[v, rows], 0) for v in watched]
         for alike in grouped(number_rows(np.array(keys))[0]) if keys else [np.arange(len(rows))]:

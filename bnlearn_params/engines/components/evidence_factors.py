@@ -23,7 +23,7 @@ import numpy as np
 from bnlearn_params import settings
 from bnlearn_params.arrays import GAP, Codes, Flags, Floats, Ints, logarithm, ranges
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.density import DensityScope, Summary
+from bnlearn_params.engines.density import DensityScope, LinearGaussian, Summary
 from bnlearn_params.engines.factor_graph import FactorGraph
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.engines.gaussian.quadrature import GaussianSum
@@ -47,31 +47,42 @@ class Densities:
     """The densities under one value of the parameters. `of[v]` is that of variable v.
 
     Continuous variables are measured from `origins` near their means, so that 1e9 + 0.1 keeps its
-    0.1. The flat array `residuals` starts with a zero. Then it has, for each linear Gaussian
-    density and each of its configurations, that row of `LinearGaussian.residuals` and log sd.
+    0.1. The flat array `residuals` starts with a zero. Then it has, for each `LinearGaussian`
+    and each of its configurations, that row of `LinearGaussian.residuals` and log sd.
     `posteriors` keeps what each cluster has already computed under these values.
     """
 
     def __init__(self, graph: FactorGraph, densities: Sequence[Any]) -> None:
         self.of = {d.variable: own for d, own in zip(graph.density_scopes, densities, strict=True)}
         self.posteriors: dict[EvidenceFactor, GaussianSum] = {}
-        self.origins, parts = np.zeros(len(graph)), [np.zeros(1)]
-        for d in graph.derived(residual_starts):
+        self.origins = np.zeros(len(graph))
+        parts: list[Floats] = [np.zeros(1)]
+        for d in graph.derived(_linear_densities):
             line = self.of[d.variable]
+            if d.has_terms:  # whose first configuration is as near to the others as any
+                line = line.at(np.zeros((len(d.discrete), 1), np.int64))
             means = line.intercept + line.slopes @ self.origins[list(d.real_parents)]
             # The narrowest configurations need the digits most, so the origin is nearest to them.
             weights = (line.sd.min() / line.sd) ** 2
             self.origins[d.variable] = means @ weights / weights.sum()
-            residuals = line.residuals(self.origins[list(d.reals)])
-            parts.append(np.column_stack([residuals, np.log(line.sd)]).ravel())
+            if not d.has_terms:
+                parts.append(self.residuals_of(d, line).ravel())
         self.residuals = np.concatenate(parts)
+
+    def residuals_of(self, d: DensityScope, line: LinearGaussian) -> Floats:
+        return np.column_stack([line.residuals(self.origins[list(d.reals)]), np.log(line.sd)])
+
+
+def _linear_densities(graph: FactorGraph) -> list[DensityScope]:
+    """Return the linear Gaussian densities, parents first."""
+    linear = {d.variable: d for d in graph.density_scopes if d.is_linear_gaussian}
+    return [linear[v] for v in graph.scopes.order.tolist() if v in linear]
 
 
 def residual_starts(graph: FactorGraph) -> dict[DensityScope, int]:
-    """Return where each linear Gaussian density starts in `Densities.residuals`, parents first."""
-    linear = {d.variable: d for d in graph.density_scopes if d.is_linear_gaussian}
+    """Return where each `LinearGaussian` starts in `Densities.residuals`."""
     starts, end = {}, 1
-    for d in (linear[v] for v in graph.scopes.order.tolist() if v in linear):
+    for d in (d for d in graph.derived(_linear_densities) if not d.has_terms):
         starts[d] = end
         end += math.prod(graph.cards[list(d.discrete)].tolist()) * (len(d.reals) + 2)
     return starts

@@ -80,6 +80,21 @@ def of_points(
     return result
 
 
+def of_matrix(points: Floats, weights: Floats) -> Moments:
+    """Return the moments of many variables in one configuration, by one product of matrices.
+
+    `points` has the axes (variable, point), and is used up.
+    """
+    if not (n := float(weights.sum())):
+        return Moments.zeros(1, len(points))
+    pivots = points[:, weights.argmax()].copy()  # so that a constant column is exactly constant
+    points -= pivots[:, None]
+    shift = points @ weights / n
+    points -= shift[:, None]
+    scatter = (points * weights) @ points.T
+    return Moments(np.array([n]), (pivots + shift)[None], (scatter + scatter.T)[None] / 2)
+
+
 def _products(columns: Sequence[Floats], pivots: Floats, span: tuple[int, int]) -> Floats:
     """Return Σ z zᵀ above a last row Σ z, where z is the columns less their pivots."""
     centred = np.array([column[slice(*span)] for column in columns]) - pivots[:, None]

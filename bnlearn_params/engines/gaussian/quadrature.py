@@ -43,6 +43,18 @@ class GaussianSum(NamedTuple):
     step: float = 0.0
 
 
+def sigma_points(root: Floats) -> Floats:
+    """Return steps of equal weight that have the mean 0 and the covariance root · rootᵀ.
+
+    There is a pair along each column of the root. Its axes are (any, variable, direction), and
+    those of the result (any, step, variable).
+    """
+    axes = root.swapaxes(1, 2) * math.sqrt(root.shape[2])
+    if not axes.size:
+        return np.zeros((len(root), 1, root.shape[1]))
+    return np.concatenate([axes, -axes], axis=1)
+
+
 @functools.cache
 def rule_for(dimensions: int) -> Rule:
     if not dimensions:

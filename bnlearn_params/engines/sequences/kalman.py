@@ -26,12 +26,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import HALF_LOG_TAU, Flags, Floats, Ints, flat_index
+from bnlearn_params.arrays import HALF_LOG_TAU, Codes, Flags, Floats, Ints
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.engines.density import ConditionalGaussian, LinearGaussian, Summary
 from bnlearn_params.engines.factor_graph import Values
 from bnlearn_params.engines.gaussian import least_squares
 from bnlearn_params.engines.gaussian.least_squares import mean_and_root, triangulated
 from bnlearn_params.engines.gaussian.moments import Moments
+from bnlearn_params.engines.gaussian.quadrature import sigma_points
 from bnlearn_params.engines.mixtures import Mixtures
 from bnlearn_params.engines.sequences.two_slice import TwoSliceGraph, is_first_step
 from bnlearn_params.engines.solver import Expectation
@@ -80,7 +82,7 @@ class _Use(NamedTuple):
     node: int  # its node's place in `Kalman.nodes`
     columns: Ints  # those of its continuous parents, and then the node's
     steps: Ints
-    configurations: Ints  # of its discrete parents, in each of those steps
+    codes: Codes  # as the density takes them, in each of those steps
 
 
 class Kalman:
@@ -133,7 +135,9 @@ class Kalman:
                 codes[earlier[u]][steps - 1] if u in earlier else codes[u][steps]
                 for u in d.discrete
             )
-            at = flat_index(states, slices.graph.cards[list(d.discrete)].tolist(), len(steps))
+            at = slices.graph.density_codes(
+                d, np.reshape([*states], (len(d.discrete), len(steps))).astype(np.int64)
+            )
             columns = np.array([self.column[x] for x in d.reals])
             yield _Use(number, self.nodes.index(v), columns, steps, at)
 
@@ -143,12 +147,15 @@ class Kalman:
         """Return the residuals of `count` steps with nothing observed, and each's log(sd · √2π)."""
         residuals = np.zeros((count, len(self.nodes), self.size + 1))
         log_scales = np.zeros(residuals.shape[:2])
-        for number, node, columns, steps, configurations in uses:
-            density = values.densities[number]
-            rows = np.zeros((len(density.sd), self.size + 1))  # one for each configuration
-            rows[:, [*columns, -1]] = density.residuals(origins[columns])
-            residuals[steps, node] = rows[configurations]
-            log_scales[steps, node] = (np.log(density.sd) + HALF_LOG_TAU)[configurations]
+        for number, node, columns, steps, codes in uses:
+            line, at = values.densities[number], np.arange(len(steps))
+            line, at = (
+                (line, codes[0]) if isinstance(line, LinearGaussian) else (line.at(codes), at)
+            )
+            rows = np.zeros((len(line.sd), self.size + 1))  # one for each configuration
+            rows[:, [*columns, -1]] = line.residuals(origins[columns])
+            residuals[steps, node] = rows[at]
+            log_scales[steps, node] = (np.log(line.sd) + HALF_LOG_TAU)[at]
         return residuals, log_scales
 
     def _origins(self, values: Values) -> Floats:
@@ -248,14 +255,11 @@ class Kalman:
             residuals[..., -1] += noise
             filtered, _ = self._filter(residuals)
         means, root = self._smooth(origins, residuals, filtered)
-        covariances = root @ root.swapaxes(1, 2) if noise is None else np.zeros_like(root)
-        summaries = {}
-        for number, node, columns, steps, configurations in self.uses:
-            n = weights[steps] * self._has_gap[steps, node]
-            scatter = covariances[np.ix_(steps, columns, columns)] * n[:, None, None]
-            by_step = Moments(n, means[np.ix_(steps, columns)], scatter)
-            pooled = by_step.pooled(configurations, len(values.densities[number].sd))
-            summaries[graph.density_scopes[number].variable] = pooled
+        root, summaries = root if noise is None else root[..., :0], {}
+        for number, node, columns, steps, codes in self.uses:
+            n, own = weights[steps] * self._has_gap[steps, node], np.ix_(steps, columns)
+            summary = _summary(values.densities[number], codes, means[own], root[own], n)
+            summaries[graph.density_scopes[number].variable] = summary
         return Expectation(np.zeros(graph.size), summaries, float((weights * log_p).sum()))
 
     def path(self, values: Values, noise: Floats) -> dict[int, Floats]:
@@ -313,6 +317,18 @@ class Kalman:
         for _ in range(ahead - 1):
             parts = [self._as_residuals(self._marginal(parts, self.after), self.before), unobserved]
         return parts
+
+
+def _summary(
+    density: ConditionalGaussian, codes: Codes, means: Floats, roots: Floats, weights: Floats
+) -> Summary:
+    """Return a density's statistics, where its numbers are Normal(mean, root · rootᵀ) by step."""
+    if isinstance(density, LinearGaussian):
+        scatter = roots @ roots.swapaxes(1, 2) * weights[:, None, None]
+        return Moments(weights, means, scatter).pooled(codes[0], len(density.sd))
+    points = means[:, None] + sigma_points(roots)
+    count, reals = points.shape[1], points.reshape(-1, means.shape[1]).T
+    return density.summarise(codes.repeat(count, axis=1), reals, weights.repeat(count) / count)
 
 
 def _observe(residuals: Floats, points: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnlearn_params.arrays import GAP, Flags, Floats, Ints, ranges, summed_by
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.density import DensityScope, Summary
+from bnlearn_params.engines.density import Summary
 from bnlearn_params.engines.factor_graph import FactorGraph, Values
 from bnlearn_params.engines.solver import Expectation
 
@@ -109,13 +109,10 @@ class UnrolledGraph:
         model = self.slices.graph
         density_of = {scope.variable: k for k, scope in enumerate(model.density_scopes)}
         scopes, densities, density_origins = [], [], []
-        for x, (v, numbering) in enumerate(zip(self.origins, numberings, strict=True)):
+        for v, numbering in zip(self.origins, numberings, strict=True):
             scopes.append(tuple(numbering[u] for u in model.scope_of[v]))
             if v in density_of:
-                scope = model.density_scopes[density_of[v]]
-                discrete = tuple(numbering[u] for u in scope.discrete)
-                reals = tuple(numbering[u] for u in scope.reals)
-                densities.append(DensityScope(x, discrete, reals, scope.is_linear_gaussian))
+                densities.append(model.density_scopes[density_of[v]].renumbered(numbering))
                 density_origins.append(density_of[v])
         return FactorGraph(model.cards[self.origins].tolist(), scopes, densities), density_origins
 

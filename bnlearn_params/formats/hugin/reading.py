@@ -12,7 +12,7 @@ from bnlearn_params.formats.probability_block import family_names
 from bnlearn_params.formats.scanner import Scanner, check_nesting, split_words
 from bnlearn_params.formats.state_meanings import StateMeanings, bins_between
 from bnlearn_params.graph.labels import as_number
-from bnlearn_params.nodes.gaussian.model import Gaussian
+from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 NON_CHANCE_TYPES = ("decision", "utility", "function")
 _USED_KEYS = ("states", "state_values", "subtype", "data", "experience", "fading", "model_data")

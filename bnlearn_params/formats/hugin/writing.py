@@ -9,7 +9,7 @@ from bnlearn_params.formats.hugin.reading import NON_CHANCE_TYPES
 from bnlearn_params.formats.node_texts import NodeText, identifier, node_texts
 from bnlearn_params.formats.scanner import quoted
 from bnlearn_params.model.network import Network
-from bnlearn_params.nodes.gaussian.model import Gaussian
+from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 _KEYWORDS = ("class", "net", "node", "potential", "discrete", "continuous", "instance", "temporal")
 

@@ -8,6 +8,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats, Ints, flat_index, grouped
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.nodes.regression_kind import terms_of
 
 _MOST_CONFIGURATIONS = 256
 _QUARTILES = 0.25, 0.5, 0.75
@@ -26,7 +27,7 @@ def positions_by_value(numbers: Ints) -> Iterator[tuple[int, Ints]]:
 class Groups:
     """Splits the cases by the configuration of node v's discrete parents.
 
-    A discrete node with very many configurations is split by each discrete parent alone. Every
+    One with very many that share their parameters is split by each discrete parent alone. Every
     node is also split at the quartiles of each continuous parent, much as the Hosmer–Lemeshow test
     splits at deciles, which shows a changed slope or a curve. So a case may be in several groups.
 
@@ -47,7 +48,8 @@ class Groups:
 
     def split(self, draws: Rows, chosen: Ints, weights: Floats) -> Iterator[tuple[GroupKey, Ints]]:
         """Yield each group, with its positions among the `chosen` draws, which have `weights`."""
-        if self.v in self.graph.continuous or math.prod(self.shape) <= _MOST_CONFIGURATIONS:
+        has_own_lines = self.v in self.graph.continuous and terms_of(self.graph, self.v) is None
+        if has_own_lines or math.prod(self.shape) <= _MOST_CONFIGURATIONS:
             splits = {self.v: self.configurations(draws, chosen)}
         else:
             splits = {u: draws.column(u, chosen).astype(np.int64) for u in self.discrete}
@@ -68,7 +70,8 @@ class Groups:
         parent = self.graph.nodes[u]
         if u not in self.cuts:
             return f"{parent}={self.graph.states(u).labels[number]}"
-        cuts = [f"{cut:.15g}" for cut in self.cuts[u]]
+        digits = 4 if u in self.graph.transforms else 15
+        cuts = [f"{cut:.{digits}g}" for cut in self.graph.in_own_units(u, self.cuts[u])]
         if number == len(cuts):
             return f"{parent} >= {cuts[-1]}"
         below = f"{parent} < {cuts[number]}"

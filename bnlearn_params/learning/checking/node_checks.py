@@ -29,7 +29,7 @@ from bnlearn_params.arrays import (
     summed_by,
 )
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.density import ContinuousDensity, DensityScope, LinearGaussian
+from bnlearn_params.engines.density import ConditionalGaussian, ContinuousDensity, DensityScope
 from bnlearn_params.engines.sampling.variates import generator
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.sampling import sampled_rows
@@ -348,11 +348,12 @@ class GaussianCheck(_NormalScoreCheck):
 
     def _scores(self, theta: Floats, draws: Rows, chosen: Ints) -> tuple[Floats, Floats, Floats]:
         model, theta = self.joint.assembly.local(theta, self.v)
-        density, configurations = model.density(theta), self.groups.configurations(draws, chosen)
-        assert isinstance(density, LinearGaussian)
-        means, sds = density.intercept[configurations], density.sd[configurations]
-        for at, u in enumerate(self.graph.continuous_parents(self.v)):
-            means += density.slopes[configurations, at] * draws.reals[u][chosen]
+        density, scope = model.density(theta), model.density_scope
+        assert scope is not None
+        assert isinstance(density, ConditionalGaussian)
+        codes, reals = _points(scope, draws, chosen)
+        codes = self.joint.factors.density_codes(scope, codes)
+        means, sds = density.means(codes, reals), density.sds(codes)
         return (draws.reals[self.v][chosen] - means) / sds, means, sds
 
 

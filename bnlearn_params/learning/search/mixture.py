@@ -23,6 +23,7 @@ from bnlearn_params.learning.pilot import Pilot
 from bnlearn_params.learning.search.terms import Family, Regressions, Tables
 from bnlearn_params.model.estimators import Estimators
 from bnlearn_params.nodes.gaussian.estimator import GaussianEstimator
+from bnlearn_params.nodes.regression_kind import terms_of
 from bnlearn_params.nodes.table.estimator import TableEstimator
 
 _MOST_FEATURE_CELLS = 2**23
@@ -76,6 +77,7 @@ class Mixture:
         assembly = estimators.assembly
         for v in assembly.distinct(self._nodes):
             is_gaussian = isinstance(estimators.each[assembly.owner[v]], GaussianEstimator)
+            is_gaussian &= terms_of(assembly.graph, v) is None
             if (assembly.is_table(v) or is_gaussian) and v not in estimators.config.fixed:
                 family = Family(assembly.graph, self.pilot, self.h, v)
                 if family.counts.any() and family.feature_count <= room:

@@ -192,8 +192,9 @@ def slow_down_chains(
         elif isinstance(estimator, GaussianEstimator):
             line, slope = line_of(own, estimator.parents), random.uniform(*_PERSISTENCE)
             at = graph.continuous_parents(v).index(last)
-            line.intercept[:] += (line.slopes[:, at] - slope) * estimator.centres[at]
-            line.slopes[:, at] = slope
+            slopes = estimator.regressors.with_slope(line.slopes, at, slope)
+            line.intercept[:] += (line.slopes - slopes) @ estimator.centres[:-1]
+            line.slopes[:] = slopes
             line.sd[:] *= np.sqrt(1 - slope**2)  # which keeps the stationary variance
 
 

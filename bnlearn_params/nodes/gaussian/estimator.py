@@ -18,16 +18,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bnlearn_params.arrays import Flags, Floats, flat_index
+from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import advice, warn
-from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.time import First
 from bnlearn_params.nodes.axes import Axes, Blocks
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.estimator import CollapseError, Estimator, Marginals, Setup
-from bnlearn_params.nodes.gaussian import after_em, prior_warnings
+from bnlearn_params.nodes.gaussian import after_em, fit_warnings
 from bnlearn_params.nodes.gaussian.axes import RegressionAxes
 from bnlearn_params.nodes.gaussian.default_prior import (
     LEAST_DF,
@@ -51,6 +50,7 @@ from bnlearn_params.nodes.gaussian.regression import (
     squared_errors,
     theta_of,
 )
+from bnlearn_params.nodes.gaussian.regressors import Regressors
 from bnlearn_params.nodes.gaussian.spikes import are_spikes
 from bnlearn_params.nodes.imagined import NetworkPrior
 
@@ -67,6 +67,8 @@ _MISLEADING_RATIO = 1.25
 
 class GaussianEstimator(Estimator[GaussianStatistics]):
     """Estimates one regression for each configuration of the discrete parents.
+
+    With terms there is one configuration, and the features stand for the continuous parents.
 
     Attributes
     ----------
@@ -85,13 +87,15 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
     known = NONE_KNOWN
     corrected: RegressionPosterior | None = None
 
-    def __init__(self, graph: Graph, v: int, setup: Setup[GaussianStatistics]) -> None:
-        self.graph, self.v, self.setup = graph, v, setup
+    def __init__(self, regressors: Regressors, setup: Setup[GaussianStatistics]) -> None:
+        self.regressors, self.graph, self.v = regressors, regressors.graph, regressors.v
+        self._given_setup = setup
+        self.setup = setup = replace(setup, available=regressors.with_units(setup.available))
         cases = setup.available.moments.n
         self.centres, self.scales = centres_and_scales(setup.available.columns)
         self.configurations, self.parents = len(cases), len(self.centres) - 1
         self.is_mle = setup.method == "mle" and not self._has_too_few_first_steps()
-        self.has_default_prior = not self.is_mle and v not in setup.priors
+        self.has_default_prior = not self.is_mle and self.v not in setup.priors
         self.exponent = np.zeros(self.configurations) if self.is_mle else self.prior.shape - 1
         if setup.method == "map" and not self._is_variance_component(setup.expected):
             self.exponent += self._coefficients / 2
@@ -149,7 +153,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
             return given_prior(given, self.configurations, self.parents)
         if isinstance(given, NetworkPrior):
             line = line_of(given.parameters(self.graph, self.v), self.parents)
-            return expert_prior(line, given.parent_moments(self.graph, self.v))
+            return expert_prior(line, self.regressors.imagined(given))
         if self.setup.has_version_2_defaults:
             return version_2_prior(self.setup.available)
         return default_prior(self.setup.available, self.setup.expected)
@@ -159,7 +163,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
 
     def _given(self, is_marked: Flags) -> str:
         """Describe the first marked configuration, for a message."""
-        return self.graph.given(self.v, int(is_marked.argmax()))
+        return self.regressors.given(int(is_marked.argmax()))
 
     # The estimate
 
@@ -216,37 +220,27 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         if self._clear_classes.any():  # whose prior is not the one that EM ran under
             theta = self.maximise(statistics, theta)
         if self.is_mle:
-            self._warn_if_mle_is_not_unique(statistics.moments)
+            moments = statistics.moments
+            is_collinear = self.known.regress(moments).is_collinear
+            fit_warnings.warn_if_mle_is_not_unique(self.regressors, moments.n > 0, is_collinear)
         elif self.has_default_prior and self.setup.has_version_2_defaults:
             self._warn_if_old_prior_misleads(statistics)
         elif self.has_default_prior:
             self._warn_if_prior_decides(statistics, theta)
         return theta
 
-    def _warn_if_mle_is_not_unique(self, moments: Moments) -> None:
-        name, has_cases = self.graph.name(self.v), moments.n > 0
-        if not has_cases.all():
-            given = self._given(~has_cases)
-            warn(f"{name} has no cases{given}, so it takes the regression of all rows there.")
-        is_collinear = self.known.regress(moments).is_collinear & has_cases
-        if is_collinear.any():
-            warn(
-                f"The continuous parents of {name} are constant or collinear"
-                f"{self._given(is_collinear)}. The least slopes that fit were taken."
-            )
-
     def _warn_if_prior_decides(self, statistics: GaussianStatistics, theta: Floats) -> None:
-        graph, v = self.graph, self.v
+        regressors = self.regressors
         residuals = residuals_of(statistics, self.scales[-1])
         if self.known.sd is None:
-            prior_warnings.warn_if_borrowed_variance_is_too_wide(graph, v, residuals)
+            fit_warnings.warn_if_borrowed_variance_is_too_wide(regressors, residuals)
         if self.parents and all(entry is None for entry in self.known):
             line = line_of(theta, self.parents)
-            prior_warnings.warn_if_coefficients_are_shrunk(graph, v, statistics, residuals, line)
-            prior_warnings.warn_if_function_of_parents(graph, v, statistics, residuals)
+            fit_warnings.warn_if_coefficients_are_shrunk(regressors, statistics, residuals, line)
+            fit_warnings.warn_if_function_of_parents(regressors, statistics, residuals)
 
     def _warn_if_old_prior_misleads(self, statistics: GaussianStatistics) -> None:
-        current = replace(self.setup, has_version_2_defaults=False, expected=statistics)
+        current = replace(self._given_setup, has_version_2_defaults=False, expected=statistics)
         ratios = self._variance_ratios(statistics, current)
         worst = int(ratios.argmax())
         if ratios[worst] > _MISLEADING_RATIO**2:
@@ -291,7 +285,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
             return False
         if self._is_variance_component(expected):
             return not self._is_variance_component(self.setup.expected)
-        ratios = self._variance_ratios(expected, replace(self.setup, expected=expected))
+        ratios = self._variance_ratios(expected, replace(self._given_setup, expected=expected))
         return bool(ratios.max() > 1 + _SETTLED_VARIANCE)
 
     def _variance_ratios(
@@ -299,7 +293,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
     ) -> Floats:
         """Return each variance as estimated here, over its estimate under an `other` setup."""
         ours = self.maximise(statistics, None)
-        theirs = type(self)(self.graph, self.v, other).maximise(statistics, None)
+        theirs = type(self)(self.regressors, other).maximise(statistics, None)
         return (line_of(ours, self.parents).sd / line_of(theirs, self.parents).sd) ** 2
 
     # Steering EM
@@ -376,14 +370,15 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         self, statistics: GaussianStatistics, rows: Rows, v: int
     ) -> tuple[Floats, Floats]:
         """Return the scale and degrees of freedom of Student's t, in rows that have all parents."""
-        discrete = self.graph.discrete_parents(v)
-        at = flat_index(map(rows.column, discrete), self.graph.shape(discrete), len(rows))
-        x = np.array([rows.reals[u] for u in self.graph.continuous_parents(v)])
         posterior = self.corrected or self._posterior(statistics)
-        return posterior.predictive(at, x.reshape(self.parents, len(rows)).T)
+        return posterior.predictive(*self.regressors.points(rows, v))
 
     def log_evidence(self, statistics: GaussianStatistics) -> float:
-        prior = self.prior if self.v in self.setup.priors else proper_prior(statistics)
+        prior = (
+            self.prior
+            if self.v in self.setup.priors
+            else proper_prior(self.regressors.with_units(statistics))
+        )
         return NormalGammaPosterior(prior, statistics.moments).log_evidence()
 
 

@@ -9,76 +9,79 @@ sufficient statistics are the moments of (x, y) in each configuration.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import Floats, Ints, flat_index
+from bnlearn_params.arrays import Flags, Floats, Ints, flat_index
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.factor_graph import LinearGaussian
 from bnlearn_params.engines.gaussian.moments import Moments, of_columns, of_points
 from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.kind import Kind
 from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.nodes.columns import column_moments
-from bnlearn_params.nodes.estimator import Setup
+from bnlearn_params.nodes.estimator import Estimator, Setup
 from bnlearn_params.nodes.gaussian.estimator import GaussianEstimator
+from bnlearn_params.nodes.gaussian.known import Known
 from bnlearn_params.nodes.gaussian.partly_fixed import PartlyFixedEstimator
 from bnlearn_params.nodes.gaussian.prior import NormalGamma
 from bnlearn_params.nodes.gaussian.regression import GaussianStatistics, line_of, squared_errors
+from bnlearn_params.nodes.gaussian.regressors import Regressors
 from bnlearn_params.nodes.imagined import NetworkPrior
 from bnlearn_params.nodes.local_model import DensityModel
 from bnlearn_params.nodes.notation import Entry, Notation
 from bnlearn_params.nodes.table.layout import check_table_size
 
 
-@dataclass(frozen=True)
-class Gaussian(Kind):
-    """A number that is normal, with a mean that is linear in its continuous parents.
+class RegressionModel(DensityModel[GaussianStatistics]):
+    """A Gaussian node with terms or without: a linear regression in each of `configurations`.
 
-    Each configuration of the discrete parents has its own regression. The parameters are
-    `{"intercept": a, "coefficients": {parent: a}, "sd": a}`, each with those parents' axes.
-
-    Examples
-    --------
-    >>> import bnlearn_params as bp
-    >>> import pandas as pd
-    >>> structure = bp.Structure("[x][y|x]", kinds=dict.fromkeys("xy", bp.kinds.Gaussian()))
-    >>> cases = pd.DataFrame({"x": [0.0, 0.0, 1.0, 1.0], "y": [0.0, 2.0, 3.0, 5.0]})
-    >>> bp.fit(structure, cases, method="mle").cpd("y").to_frame().round(2).values.tolist()
-    [[1.0, 3.0, 1.0]]
+    `reals` lists the continuous parents and then the node. `width` counts the regressors and the
+    node.
     """
-
-    saved_as = "gaussian"
-    is_continuous = True
-    takes_numbers = True
-
-    def local_model(self, graph: Graph, v: int) -> "GaussianModel":
-        return GaussianModel(graph, v)
-
-
-class GaussianModel(DensityModel[GaussianStatistics]):
-    """`reals` lists the continuous parents and then the node, and `width` is their number."""
 
     prior_types = NormalGamma, NetworkPrior
     fixes_entries = True
 
-    def __init__(self, graph: Graph, v: int) -> None:
+    def __init__(self, graph: Graph, v: int, configurations: int, width: int) -> None:
         super().__init__(graph, v)
         self.density_scope = self.density_scope._replace(is_linear_gaussian=True)
         self.discrete, self.reals = self.density_scope.discrete, self.density_scope.reals
-        self.shape = graph.shape(self.discrete)
-        self.configurations = math.prod(self.shape)
-        self.width = len(self.reals)
-        check_table_size(graph.nodes[v], (*self.shape, self.width**2))
-        self.size = self.free_parameters = self.configurations * (self.width + 1)
+        self.configurations, self.width = configurations, width
+        self.size = self.free_parameters = configurations * (width + 1)
 
-    def estimator(self, setup: Setup[GaussianStatistics]) -> GaussianEstimator:
+    def known(self, given: Floats, is_fixed: Flags) -> Known:
+        """Return the entries that are fixed, with a slope for each continuous parent."""
+        return Known.of(given, is_fixed, self.width - 1)
+
+    def settled(self, observed: GaussianStatistics, counts: Floats) -> GaussianStatistics:
+        return observed
+
+    def expect(self, counts: Floats, summary: Moments | None, theta: Floats) -> GaussianStatistics:
+        """The columns' own moments are of observed values alone, so the E-step adds none."""
+        moments = summary or Moments.zeros(self.configurations, self.width)
+        return GaussianStatistics(moments, Moments.zeros(len(self.reals), 1))
+
+    def log_likelihood(self, statistics: GaussianStatistics, theta: Floats) -> float:
+        """Return −Σ over configurations of n log(sd √2π) + RSS / (2 sd²)."""
+        line, moments = line_of(theta, self.width - 1), statistics.moments
+        normalisers = moments.n * np.log(line.sd * math.sqrt(math.tau))
+        return float(-(normalisers + squared_errors(moments, line) / line.sd**2 / 2).sum())
+
+
+class GaussianModel(RegressionModel):
+    """A Gaussian node with no terms."""
+
+    def __init__(self, graph: Graph, v: int) -> None:
+        self.shape = graph.shape(graph.discrete_parents(v))
+        super().__init__(graph, v, math.prod(self.shape), len(graph.continuous_parents(v)) + 1)
+        check_table_size(graph.nodes[v], (*self.shape, self.width**2))
+
+    def estimator(self, setup: Setup[GaussianStatistics]) -> Estimator[GaussianStatistics]:
         cls = GaussianEstimator if setup.is_fixed is None else PartlyFixedEstimator
-        return cls(self.graph, self.v, setup)
+        return cls(Regressors(self.graph, self.v), setup)
 
     def notation(self, v: int) -> "GaussianNotation":
         return GaussianNotation(self.graph, v)
@@ -109,20 +112,6 @@ class GaussianModel(DensityModel[GaussianStatistics]):
         configuration = flat_index(codes, self.shape, len(values[0]))
         return of_points(values, configuration, rows.row_weights()[chosen], self.configurations)
 
-    def settled(self, observed: GaussianStatistics, counts: Floats) -> GaussianStatistics:
-        return observed
-
-    def expect(self, counts: Floats, summary: Moments | None, theta: Floats) -> GaussianStatistics:
-        """The columns' own moments are of observed values alone, so the E-step adds none."""
-        moments = summary or Moments.zeros(self.configurations, self.width)
-        return GaussianStatistics(moments, Moments.zeros(self.width, 1))
-
-    def log_likelihood(self, statistics: GaussianStatistics, theta: Floats) -> float:
-        """Return −Σ over configurations of n log(sd √2π) + RSS / (2 sd²)."""
-        line, moments = self.density(theta), statistics.moments
-        normalisers = moments.n * np.log(line.sd * math.sqrt(math.tau))
-        return float(-(normalisers + squared_errors(moments, line) / line.sd**2 / 2).sum())
-
     def counts(self, statistics: GaussianStatistics, v: int) -> Floats:
         return statistics.moments.n.reshape(self.shape)
 
@@ -132,6 +121,11 @@ class GaussianModel(DensityModel[GaussianStatistics]):
     def by_state(self, v: int, u: int) -> Ints:
         places = np.arange(self.size).reshape(*self.shape, -1)
         return np.moveaxis(places, self.discrete.index(u), 0).reshape(self.graph.cards[u], -1)
+
+
+def require_positive_sd(graph: Graph, v: int, sd: Floats) -> None:
+    if (least := sd.min()) <= 0:
+        raise StructureError(f"The sd of {graph.name(v)} must be above zero, not {least:g}.")
 
 
 class GaussianNotation(Notation):
@@ -150,9 +144,7 @@ class GaussianNotation(Notation):
             *(self.finite_array(slope, self.shape, "coefficients") for slope in slopes),
             self.finite_array(sd, self.shape, "sd"),
         ]
-        if (least_sd := terms[-1].min()) <= 0:
-            name = self.graph.name(self.v)
-            raise StructureError(f"The sd of {name} must be above zero, not {least_sd:g}.")
+        require_positive_sd(self.graph, self.v, terms[-1])
         return np.stack(terms, axis=-1).ravel()
 
     def entry(self, values: Floats) -> Entry:
@@ -162,7 +154,7 @@ class GaussianNotation(Notation):
         return {"intercept": intercept, "coefficients": coefficients, "sd": sd}
 
     def _terms(self) -> list[Label]:
-        return ["(intercept)", *(self.graph.nodes[u] for u in self.continuous), "(sd)"]
+        return ["(intercept)", *map(self.graph.name_on_scale, self.continuous), "(sd)"]
 
     def labels(self) -> pd.Index:
         terms = label_index(self._terms(), "parameter")

@@ -10,23 +10,23 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.engines.density import LinearGaussian
-from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.estimator import Setup
 from bnlearn_params.nodes.gaussian.estimator import GaussianEstimator
 from bnlearn_params.nodes.gaussian.known import Known
 from bnlearn_params.nodes.gaussian.prior import ConjugatePrior, NormalGamma, cases_on_plane
 from bnlearn_params.nodes.gaussian.regression import GaussianStatistics, line_of, theta_of
+from bnlearn_params.nodes.gaussian.regressors import Regressors
 
 
 class PartlyFixedEstimator(GaussianEstimator):
     """Least squares and the posterior allow for what is `known` already. This adds the rest."""
 
-    def __init__(self, graph: Graph, v: int, setup: Setup[GaussianStatistics]) -> None:
+    def __init__(self, regressors: Regressors, setup: Setup[GaussianStatistics]) -> None:
         assert setup.given is not None
         assert setup.is_fixed is not None
         self.given, self.is_fixed = setup.given, setup.is_fixed
-        self.known = Known.of(self.given, self.is_fixed, len(graph.continuous_parents(v)))
-        super().__init__(graph, v, setup)
+        self.known = Known.of(self.given, self.is_fixed, setup.available.moments.mean.shape[1] - 1)
+        super().__init__(regressors, setup)
 
     def _first_prior(self) -> ConjugatePrior:
         """Return the prior given the known coefficients, each of which frees a degree of freedom.

@@ -53,7 +53,11 @@ class RegressionPosterior:
 
         `x` has the axes (point, parent), and `at` is each point's configuration.
         """
-        whitened = np.einsum("rij,ri->rj", self.fit.whitening[at], x - self.mean[at, :-1])
+        centred = x - self.mean[at, :-1]
+        if len(self.weight) == 1:  # with many terms, a matrix for each point would be too much
+            whitened = centred @ self.fit.whitening[0]
+        else:
+            whitened = np.einsum("rij,ri->rj", self.fit.whitening[at], centred)
         leverage: Floats = 1 / self.weight[at] + (whitened**2).sum(1)
         return leverage
 
@@ -114,7 +118,9 @@ class RegressionPosterior:
             each = np.broadcast_to(tails(level, freedom), std.size).reshape(std.shape)
             return np.array([quantile(each), quantile(1 - each)])
 
-        return Marginals(np.column_stack([coefficients, mean_sd]).ravel(), std.ravel(), bounds)
+        means = np.column_stack([coefficients, mean_sd]).ravel()
+        scales = np.column_stack([unit_sds * np.sqrt(squared_scale)[:, None], sd_of_sd])
+        return Marginals(means, std.ravel(), bounds, scales.ravel())
 
 
 class NormalGammaPosterior(RegressionPosterior):

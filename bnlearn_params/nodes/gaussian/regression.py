@@ -43,9 +43,10 @@ class GaussianStatistics:
 
     def with_numbers(self, numbers: Floats) -> "GaussianStatistics":
         configurations, width = self.moments.mean.shape
-        columns, moments = np.split(numbers, [3 * width])  # each has an n, a mean and a scatter
+        reals = len(self.columns.n)
+        columns, moments = np.split(numbers, [3 * reals])  # each has an n, a mean and a scatter
         return GaussianStatistics(
-            moments_from(moments, configurations, width), moments_from(columns, width, 1)
+            moments_from(moments, configurations, width), moments_from(columns, reals, 1)
         )
 
 

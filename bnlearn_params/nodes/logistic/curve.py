@@ -1,7 +1,6 @@
 """A logistic node's probabilities, and the derivatives of their logarithms.
 
-A node with K states has K − 1 logits z, each linear in the features x. These are an indicator for
-each later state of each discrete parent, and then the continuous parents.
+A node with K states has K − 1 logits z, each linear in the features x of `nodes/features.py`.
 
     multinomial   z_k = log P(k + 1) / P(0)      = intercept_k + coefficients_k · x
     ordinal       z_k = logit P(state ≤ k)       = threshold_k − coefficients · x
@@ -12,14 +11,15 @@ proportional odds, with the signs of statsmodels' `OrderedModel`:
 https://statsmodels.org/stable/generated/statsmodels.miscmodels.ordinal_model.OrderedModel.html
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Floats, Ints, logarithm, starts_of
+from bnlearn_params.arrays import Codes, Floats, Ints, logarithm
+from bnlearn_params.nodes.features import Features
 
 _LEAST_LOG = -1e300
 """Stands in for log 0, which would give NaN once it met a weight of zero or another log 0."""
@@ -38,18 +38,18 @@ class Design:
     ----------
     cards, reals
         The number of states of each discrete parent, and the number of continuous parents.
-    starts
-        The first feature of each discrete parent, and last that of the continuous ones.
+    terms
+        What the features are.
     logits, features, width, size
         How many there are of logits, of features, of coefficients per feature, and of parameters.
     sign
         That with which the coefficients enter the logits.
     """
 
-    def __init__(self, cards: Sequence[int], reals: int, states: int, is_ordinal: bool) -> None:
-        self.cards, self.reals, self.is_ordinal = cards, reals, is_ordinal
-        self.starts = starts_of(card - 1 for card in cards).tolist()
-        self.logits, self.features = states - 1, self.starts[-1] + reals
+    def __init__(self, terms: Features, states: int, is_ordinal: bool) -> None:
+        self.terms, self.is_ordinal = terms, is_ordinal
+        self.cards, self.reals = terms.cards, terms.reals
+        self.logits, self.features = states - 1, terms.size
         self.width = 1 if is_ordinal else self.logits
         self.size = self.logits + self.features * self.width
         self.sign = -1.0 if is_ordinal else 1.0
@@ -65,26 +65,18 @@ class Design:
         matrix[:logits, logits:] = shifts.reshape(logits, self.size - logits)
         return matrix
 
-    def with_parent_reordered(self, thetas: Floats, parent: int, order: Ints) -> Floats:
-        """Reorder a discrete parent's states. The new first one's effect joins the intercepts."""
-        result, (start, stop) = thetas.copy(), self.starts[parent : parent + 2]
-        own = slice(self.logits + start * self.width, self.logits + stop * self.width)
-        effects = thetas[:, own].reshape(len(thetas), -1, self.width)
-        effects = np.pad(effects, ((0, 0), (1, 0), (0, 0)))[:, order]
-        result[:, : self.logits] += self.sign * effects[:, 0]
-        result[:, own] = (effects[:, 1:] - effects[:, :1]).reshape(len(thetas), -1)
-        return result
+    def converted(self, thetas: Floats, matrix: Floats) -> Floats:
+        """Apply to every logit one of the matrices that `Features.converted` gives."""
+        shape = len(thetas), self.features, self.width
+        moved = matrix[:, 1:] @ thetas[:, self.logits :].reshape(shape)
+        intercepts = thetas[:, : self.logits] + self.sign * moved[:, 0]
+        return np.hstack([intercepts, moved[:, 1:].reshape(len(thetas), -1)])
 
     def with_states_reordered(self, thetas: Floats, order: Ints) -> Floats:
         """Reorder a multinomial node's states, and take the log-odds against the new first."""
         by_term = thetas.reshape(len(thetas), -1, self.logits)
         logits = np.pad(by_term, ((0, 0), (0, 0), (1, 0)))[..., order]
         return np.reshape(logits[..., 1:] - logits[..., :1], thetas.shape)
-
-    def matrix(self, codes: Codes, reals: Floats) -> Floats:
-        """Return the design matrix, with the axes (a constant 1 and then each feature, case)."""
-        dummies = (codes[k] == np.arange(1, card)[:, None] for k, card in enumerate(self.cards))
-        return np.concatenate([np.ones((1, codes.shape[1])), *dummies, reals])
 
 
 class Points(NamedTuple):
@@ -211,20 +203,16 @@ class _Curve:
 
     def __init__(self, design: Design, theta: Floats) -> None:
         self.design, self.theta, self.intercepts = design, theta, theta[: design.logits]
-        self.coefficients = theta[design.logits :].reshape(design.features, design.width)
+        coefficients = theta[design.logits :].reshape(design.features, design.width)
+        self.tables = design.terms.tables(coefficients)
 
     @property
     def directions(self) -> Floats:
-        """The continuous parents' coefficients, with the axes (entry of row, parent)."""
-        return self.coefficients[self.design.starts[-1] :].T
+        return self.design.terms.directions(self.tables)
 
     def _logits(self, codes: Codes, reals: Floats) -> Floats:
         """Return z, with the axes (logit, case)."""
-        total = self.directions @ reals
-        for states, (start, stop) in zip(codes, pairwise(self.design.starts), strict=False):
-            by_state = np.zeros((self.design.width, stop - start + 1))  # the first state has 0
-            by_state[:, 1:] = self.coefficients[start:stop].T
-            total += by_state.take(states, axis=1)
+        total = self.design.terms.predictors(self.tables, codes, reals)
         return self.intercepts[:, None] + self.design.sign * total
 
     def _logs(self, z: Floats) -> Floats:
@@ -254,11 +242,11 @@ class LogisticCurve(_Curve):
         else:
             derivatives = _multinomial_derivatives(logs, states)
         means = reals @ weights / cases
-        x = design.matrix(codes, reals - means[:, None])
+        centre = design.terms.shares * design.terms.of_reals(means, 0)
+        x = np.vstack([np.ones(len(states)), design.terms.matrix(codes, reals) - centre[:, None]])
         gradient, curvature = _by_chain_rule(design, x, weights, derivatives)
 
         # Multiply out ℓ + gᵀ(t − t₀) − (t − t₀)ᵀ H (t − t₀) / 2, where t₀ stands for this θ.
-        centre = np.concatenate([np.zeros(design.starts[-1]), means])
         t0 = design.centring(centre) @ self.theta
         constant = float(weights @ observed_logs - t0 @ (gradient + curvature @ t0 / 2))
         return Quadratic(design, cases, centre, constant, gradient + curvature @ t0, curvature)

@@ -11,6 +11,7 @@ and so keeps every state possible. An expert's prior is instead the likelihood o
 Where some entries are fixed, the point keeps to a plane, and the prior is that given those entries.
 """
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -18,11 +19,10 @@ import numpy as np
 from bnlearn_params.arrays import Floats, logarithm
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import warn
-from bnlearn_params.nodes.axes import NormalAxes
-from bnlearn_params.nodes.columns import centres_and_scales
-from bnlearn_params.nodes.estimator import Estimator, Setup
+from bnlearn_params.nodes.axes import Axes, Blocks, NormalAxes
+from bnlearn_params.nodes.estimator import Estimator, Marginals, Setup
 from bnlearn_params.nodes.logistic.curve import Design, LogisticCurve, Points, Quadratic
-from bnlearn_params.nodes.logistic.prior import prior_precision
+from bnlearn_params.nodes.logistic.prior import EFFECT_SD, free_coordinates, prior_precision
 from bnlearn_params.nodes.logistic.slice_sampling import slice_step
 from bnlearn_params.nodes.statistics import S
 
@@ -59,7 +59,11 @@ class LogisticEstimator(Estimator[S]):
     ----------
     basis
         Orthonormal rows along which the point may move, and a row of zeros for each fixed place.
+    corrected
+        In a `widened` copy, each parameter's mean and sd under gaps or a survey's design.
     """
+
+    corrected: tuple[Floats, Floats] | None = None
 
     def __init__(
         self,
@@ -76,12 +80,9 @@ class LogisticEstimator(Estimator[S]):
         self.name, self.design, self.cases, self.likelihood_of = name, design, cases, likelihood_of
         self.always_climbs, self.is_mle = is_counted, setup.method == "mle" or setup.imitates_mle
         self.prior_weight = _MLE_PRIOR_WEIGHT if self.is_mle or imagined else 1.0
-        self.precision, self.imagined = prior_precision(design), imagined
-        # Indicators are centred as if all states of their parent were equally common.
-        means, scales = centres_and_scales(columns)
-        self.centre = np.concatenate([*(np.full(k - 1, 1 / k) for k in design.cards), means])
-        self.units = np.ones(design.size)
-        self.units[design.size - design.reals * design.width :] = scales.repeat(design.width)
+        self.precision, self.imagined = prior_precision(design, columns), imagined
+        self.centre, units = free_coordinates(design.terms, columns)
+        self.units = np.concatenate([np.ones(design.logits), units.repeat(design.width)])
         self.is_fixed = (
             np.zeros(design.size, np.bool_) if setup.is_fixed is None else setup.is_fixed
         )
@@ -191,7 +192,10 @@ class LogisticEstimator(Estimator[S]):
         along = np.linalg.lstsq(self._on_plane(curvature), directions @ gradient, rcond=1e-15)[0]
         step: Floats = along @ directions
         closed_share = (-self._log_gap_gradients(point) @ step).max(initial=0)
-        excess: float = max(np.abs(step).max(initial=0) / _LONGEST_STEP, closed_share / 0.9, 1)
+        length = np.abs(step).max(initial=0)
+        if self.design.terms.switches:  # whose coefficients may be large and cancel
+            length = min(length, EFFECT_SD * np.sqrt(abs(step @ self.precision @ step)))
+        excess: float = max(length / _LONGEST_STEP, closed_share / 0.9, 1)
         return step / excess
 
     def curvature(self, likelihood: Likelihood, theta: Floats) -> Floats:
@@ -295,6 +299,27 @@ class LogisticEstimator(Estimator[S]):
     def axes(self, statistics: S, theta: Floats) -> NormalAxes[S] | None:
         return _LogisticAxes(self, statistics, theta, self.basis) if len(theta) else None
 
+    @property
+    def jacobian(self) -> Floats:
+        """∂θ/∂point, with the axes (free coordinate, parameter)."""
+        return self.design.centring(-self.centre).T / self.units[:, None]
+
+    def widened(self, axes: Axes[S], covariance: Blocks) -> "LogisticEstimator[S]":
+        assert isinstance(axes, NormalAxes)
+        moves, widened = axes.inverse_root @ self.jacobian, copy.copy(self)
+        [of_axes] = covariance(np.arange(len(moves))[None])
+        widened.corrected = axes.centre, np.sqrt(np.abs((of_axes @ moves * moves).sum(0)))
+        return widened
+
+    def marginals(self, statistics: S, theta: Floats) -> Marginals:
+        """Those of Laplace's approximation, which under MLE are Wald's intervals."""
+        if self.corrected:
+            means, sds = self.corrected
+        else:
+            mode, root = self._laplace(self.likelihood_of(statistics), theta)
+            means, sds = self.from_free(mode), np.linalg.norm(root.T @ self.jacobian, axis=0)
+        return Marginals.of_normals(means, sds * ~self.is_fixed)
+
 
 class _LogisticAxes(NormalAxes[S]):
     """Both derivatives that `NormalAxes` takes by differences are known here."""
@@ -302,8 +327,7 @@ class _LogisticAxes(NormalAxes[S]):
     estimator: LogisticEstimator[S]
 
     def _jacobian(self, point: Floats) -> Floats:
-        estimator = self.estimator
-        return estimator.design.centring(-estimator.centre).T / estimator.units[:, None]
+        return self.estimator.jacobian
 
     def _curvature(self, statistics: S) -> Floats:
         return self.estimator.curvature(self.estimator.likelihood_of(statistics), self.centre)

@@ -6,17 +6,14 @@ its rows are read again at each θ.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.factor_graph import MOST_AXES
 from bnlearn_params.engines.gaussian.moments import Moments
-from bnlearn_params.errors import TooLargeError
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.kind import Kind
 from bnlearn_params.nodes.columns import column_moments
 from bnlearn_params.nodes.estimator import Prior, Setup
 from bnlearn_params.nodes.imagined import NetworkPrior
@@ -34,61 +31,8 @@ from bnlearn_params.nodes.logistic.prior import imagined_cases
 from bnlearn_params.nodes.logistic.statistics import Expansion
 from bnlearn_params.nodes.updates import Update, holds_back
 
-_MOST_COUNTED_CELLS = 2**16
-"""Past this size of table, reading the rows again is cheaper than building it at each θ."""
-_MOST_PARAMETERS = 4000
-"""Newton's method holds and factors a matrix of this size squared."""
 _MOST_ERROR = 1.0
 """The bound on an update's error, in posterior sds, past which it draws a warning."""
-
-
-@dataclass(frozen=True)
-class Logistic(Kind):
-    """A discrete node whose logits add over its parents, discrete or continuous.
-
-    The parameters are `{"intercept": a, "coefficients": {parent: a}}`. Their last axis has the
-    log-odds of each later state against the first. A discrete parent's coefficients have an axis
-    in front, for its later states against its first.
-
-    Parameters
-    ----------
-    ordinal : bool
-        Use proportional odds: logit P(at most a state) = its threshold − Σ coefficients. The
-        parameters then have `"thresholds"` for `"intercept"`, and coefficients have no last axis.
-
-    Examples
-    --------
-    The odds of "yes" are 1 to 3 without the dose and 3 to 1 with it, and log 9 is 2.2.
-
-    >>> import bnlearn_params as bp
-    >>> import pandas as pd
-    >>> structure = bp.Structure("[dose][cured|dose]", kinds={"cured": bp.kinds.Logistic()})
-    >>> cured = ["no", "no", "no", "yes", "no", "yes", "yes", "yes"]
-    >>> cases = pd.DataFrame({"dose": [0, 0, 0, 0, 1, 1, 1, 1], "cured": cured})
-    >>> model = bp.fit(structure, cases, method="mle")
-    >>> model.cpd("cured").parameters["coefficients"]["dose"].round(1).tolist()
-    [[2.2]]
-    """
-
-    ordinal: bool = False
-    saved_as = "logistic"
-    takes_numbers = True
-
-    def local_model(self, graph: Graph, v: int) -> "CountedLogistic | RowByRowLogistic":
-        if self.ordinal:
-            graph.require_order(v, "kinds.Logistic(ordinal=True)")
-        cards = graph.shape(graph.discrete_parents(v))
-        numbers = len(graph.continuous_parents(v))
-        design = Design(cards, numbers, graph.cards[v], bool(self.ordinal))
-        if design.size > _MOST_PARAMETERS:
-            raise TooLargeError(
-                f"The logistic node {graph.name(v)} would have {design.size:,} parameters, past "
-                f"the limit of {_MOST_PARAMETERS:,}. Give it fewer parents or states."
-            )
-        cells = math.prod(cards) * graph.cards[v]
-        if numbers or cells > _MOST_COUNTED_CELLS or len(cards) >= MOST_AXES:
-            return RowByRowLogistic(graph, v, design)
-        return CountedLogistic(graph, v, design)
 
 
 def _table(design: Design, theta: Floats) -> Floats:
@@ -109,7 +53,7 @@ def _imagined(graph: Graph, v: int, design: Design, prior: Prior | None) -> Poin
 def _reordered(design: Design, thetas: Floats, member: int, order: Ints) -> Floats | None:
     """Reorder the states of a discrete parent, or of the node, which is the last `member`."""
     if member < len(design.cards):
-        return design.with_parent_reordered(thetas, member, order)
+        return design.converted(thetas, design.terms.reordering(member, order))
     return None if design.is_ordinal else design.with_states_reordered(thetas, order)
 
 
@@ -125,7 +69,7 @@ class CountedLogistic(TabularModel):
         self.size = self.free_parameters = design.size
 
     def notation(self, v: int) -> LogisticNotation:
-        return LogisticNotation(self.graph, v, self.design)
+        return LogisticNotation(self.design)
 
     def with_states_reordered(self, thetas: Floats, v: int, u: int, order: Ints) -> Floats | None:
         return _reordered(self.design, thetas, (*self.graph.discrete_parents(v), v).index(u), order)
@@ -162,11 +106,12 @@ class RowByRowLogistic(DensityModel[Expansion]):
     def __init__(self, graph: Graph, v: int, design: Design) -> None:
         super().__init__(graph, v)
         self.design = design
+        self.density_scope = design.terms.scope(self.density_scope, design.width)
         self.size = self.free_parameters = design.size
         self.keeps_cases = not design.reals  # numbers would make nearly every case distinct
 
     def notation(self, v: int) -> LogisticNotation:
-        return LogisticNotation(self.graph, v, self.design)
+        return LogisticNotation(self.design)
 
     def estimator(self, setup: Setup[Expansion]) -> LogisticEstimator[Expansion]:
         return LogisticEstimator(

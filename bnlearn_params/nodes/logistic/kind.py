@@ -1,0 +1,70 @@
+"""`kinds.Logistic`, which picks one of the two local models."""
+
+import math
+from dataclasses import dataclass
+
+from bnlearn_params.engines.factor_graph import MOST_AXES
+from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.terms import TermsLike, read_terms
+from bnlearn_params.nodes.logistic.curve import Design
+from bnlearn_params.nodes.logistic.model import CountedLogistic, RowByRowLogistic
+from bnlearn_params.nodes.regression_kind import RegressionKind, features_of
+
+_MOST_COUNTED_CELLS = 2**16
+"""Past this size of table, reading the rows again is cheaper than building it at each θ."""
+
+
+@dataclass(frozen=True, repr=False)
+class Logistic(RegressionKind):
+    """A discrete node whose logits add over its parents, discrete or continuous, or over terms.
+
+    The parameters are `{"intercept": a, "coefficients": {parent or term: a}}`. Their last axis has
+    the log-odds of each later state against the first. A discrete parent's coefficients have an
+    axis in front, for its later states against its first.
+
+    Parameters
+    ----------
+    ordinal : bool
+        Use proportional odds: logit P(at most a state) = its threshold − Σ coefficients. The
+        parameters then have `"thresholds"` for `"intercept"`, and coefficients have no last axis.
+    terms : list or "additive", optional
+        Parents, and tuples of parents for interactions, each with at most one continuous parent.
+        "additive" is each parent alone. With terms, the default prior is a wide one, and a fit's
+        `cpd` shows a regression table. With none the logits add too, but from few cases the prior
+        learns how far to shrink the coefficients, which predicts better.
+
+    Examples
+    --------
+    The odds of "yes" are 1 to 3 without the dose and 3 to 1 with it, and log 9 is 2.2.
+
+    >>> import bnlearn_params as bp
+    >>> import pandas as pd
+    >>> structure = bp.Structure("[dose][cured|dose]", kinds={"cured": bp.kinds.Logistic()})
+    >>> cured = ["no", "no", "no", "yes", "no", "yes", "yes", "yes"]
+    >>> cases = pd.DataFrame({"dose": [0, 0, 0, 0, 1, 1, 1, 1], "cured": cured})
+    >>> model = bp.fit(structure, cases, method="mle")
+    >>> model.cpd("cured").parameters["coefficients"]["dose"].round(1).tolist()
+    [[2.2]]
+    """
+
+    ordinal: bool = False
+    terms: TermsLike = None
+    saved_as = "logistic"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "terms", read_terms(self.terms))
+
+    def __repr__(self) -> str:
+        terms = "" if self.terms is None else f", terms={self.terms!r}"
+        return f"Logistic(ordinal={self.ordinal!r}{terms})"
+
+    def local_model(self, graph: Graph, v: int) -> CountedLogistic | RowByRowLogistic:
+        if self.ordinal:
+            graph.require_order(v, "kinds.Logistic(ordinal=True)")
+        features = features_of(graph, v)
+        design = Design(features, graph.cards[v], bool(self.ordinal))
+        features.require_at_most(design.size, "logistic")
+        cells = math.prod(design.cards) * graph.cards[v]
+        if design.reals or cells > _MOST_COUNTED_CELLS or len(design.cards) >= MOST_AXES:
+            return RowByRowLogistic(graph, v, design)
+        return CountedLogistic(graph, v, design)
