@@ -29,6 +29,7 @@ STATES = {
     "y": ["no", "some", "much"],
 }
 NUMBER = {"x": kinds.Gaussian()}
+INTERACTION = ["b", "x", ("b", "x")]
 SHARED = dict.fromkeys("yz", SharedTable())
 KINDS = {
     "table": ("[y|a:b]", {}),
@@ -37,6 +38,13 @@ KINDS = {
     "gaussian": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Gaussian()}),
     "logistic": ("[y|a:b]", {"y": kinds.Logistic()}),
     "ordinal": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Logistic(ordinal=True)}),
+    "log": ("[x|a][y|x:b]", {"x": kinds.Gaussian("yeo-johnson"), "y": kinds.Gaussian("log")}),
+    "power with terms": (
+        "[x|a][y|x:b]",
+        {**NUMBER, "y": kinds.Gaussian("yeo-johnson", "additive")},
+    ),
+    "gaussian terms": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Gaussian(terms=INTERACTION)}),
+    "logistic terms": ("[x|a][y|x:b]", {**NUMBER, "y": kinds.Logistic(terms=INTERACTION)}),
     "noisy": ("[y|a:b]", {"y": kinds.NoisyMax("no")}),
     "poisson": ("[y|a:b]", {"y": Poisson()}),
     "shared": ("[y|a:b][z|c:b]", SHARED),
@@ -44,6 +52,12 @@ KINDS = {
     "constrained over time": ("[y|a:b:c(t-1)]", {}),
     "gaussian over time": ("[y|y(t-1)]", {"y": kinds.Gaussian()}),
     "logistic over time": ("[y|a:y(t-1)]", {"y": kinds.Logistic()}),
+    "log terms over time": ("[y|a:y(t-1)]", {"y": kinds.Gaussian("log", "additive")}),
+    "power over time": ("[y|y(t-1)]", {"y": kinds.Gaussian("yeo-johnson")}),
+    "logistic terms over time": (
+        "[y|a:y(t-1)]",
+        {"y": kinds.Logistic(terms=["a", bp.previous("y"), ("a", bp.previous("y"))])},
+    ),
     "noisy over time": ("[y|a:h(t-1)]", {"y": kinds.NoisyMax("no")}),
     "poisson over time": ("[y|a:h(t-1)]", {"y": Poisson()}),
     "shared over time": ("[y|a:y(t-1)][z|c:z(t-1)]", SHARED),
@@ -83,6 +97,8 @@ def study(request):
     if "y" in own and own["y"].is_continuous:
         draw = OWN_NUMBERS.get(type(own["y"]))
         frame["y"] = draw(random, 1 + a + b).astype(float) if draw else y
+        if getattr(own["y"], "transform", None):  # positive and skewed, with about the same sd
+            frame["y"] = 5 * np.exp(y / 6)
         del states["y"]
     else:
         frame["y"] = graded(y)
@@ -262,14 +278,14 @@ def information_of_b(model, evidence):
             return stats.entropy(answer)
         if model.structure.kind("y") == Poisson():
             return stats.entropy(answer.pdf(np.arange(40)))
-        return special.entr(answer.pdf(np.arange(-15, 15, 0.01))).sum() * 0.01
+        return special.entr(answer.pdf(np.arange(-15, 25, 0.01))).sum() * 0.01
 
     given_b = [entropy(evidence | {"b": state}) for state in STATES["b"]]
     return entropy(evidence) - bp.query(model, "b", evidence) @ given_b
 
 
 def upside_down(y):
-    return y.max() - y if y.dtype == float else y.replace({"no": "much", "much": "no"})
+    return y.max() + y.min() - y if y.dtype == float else y.replace({"no": "much", "much": "no"})
 
 
 def test_it_can_be_judged(study, model):
