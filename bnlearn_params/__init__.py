@@ -52,7 +52,8 @@ from bnlearn_params.formats.io import example, load, load_structure, save
 from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.structure import Structure
 from bnlearn_params.graph.time import previous
-from bnlearn_params.inference.causal import do, effect
+from bnlearn_params.inference.causal.effects import effect
+from bnlearn_params.inference.causal.interventions import do
 from bnlearn_params.inference.divergence import kl_divergence
 from bnlearn_params.inference.evaluation import evaluate
 from bnlearn_params.inference.explaining import explain

@@ -7,6 +7,8 @@ table look-ups, and each batch of other rows goes to the cheaper of two engines:
   cost for a row is that of the whole tree, however few gaps the row has.
 - The component engine first conditions on each row, so its cost depends on that row's gaps. It
   alone takes densities and soft evidence that differs by row, and it cannot underflow.
+
+Where a regression has too many unobserved parents for that engine, the row is sampled instead.
 """
 
 import math
@@ -26,10 +28,12 @@ from bnlearn_params.engines.elimination.pruning import ancestral_factors
 from bnlearn_params.engines.factor_graph import UNOBSERVED, FactorGraph, Values
 from bnlearn_params.engines.junction_tree.plan_format import TINY
 from bnlearn_params.engines.junction_tree.solver import JunctionTreeSolver, plan_for
-from bnlearn_params.engines.limits import EntangledError, halving
+from bnlearn_params.engines.limits import CrowdedError, EntangledError, halving
+from bnlearn_params.engines.sampling.importance import ImportanceSolver
 from bnlearn_params.engines.sequences.solver import SequenceSolver
 from bnlearn_params.engines.sequences.two_slice import TwoSliceGraph
 from bnlearn_params.engines.solver import Solver, Task
+from bnlearn_params.errors import TooLargeError
 
 EngineGraph = FactorGraph | TwoSliceGraph
 TaskFor = Callable[[Ints], Task]
@@ -80,7 +84,7 @@ def solver_for(graph: FactorGraph, rows: Rows, roles: Ints, task: Task) -> Solve
     """Return the cheaper engine for one batch, whose codes must be in one array."""
     # A tree needs a factor, and none is left if all that a row has was set by intervention.
     if not task.factors.any() or needs_components(graph, rows, roles, task.factors):
-        return ComponentSolver(graph, rows, task)
+        return _by_components(graph, rows, task)
     try:
         plan = plan_for(graph, roles, task, len(rows))
     except EntangledError:
@@ -92,6 +96,27 @@ def solver_for(graph: FactorGraph, rows: Rows, roles: Ints, task: Task) -> Solve
         with suppress(EntangledError):
             return ComponentSolver(graph, rows, task)
     return JunctionTreeSolver(graph, plan, task, rows.codes(plan.columns), rows.likelihoods)
+
+
+def _by_components(graph: FactorGraph, rows: Rows, task: Task) -> Solver:
+    """Return the component engine, or a sampler for a row that a regression makes too wide."""
+    may_sample = not (task.settled or task.is_smooth)
+    try:
+        solver = ComponentSolver(graph, rows, task)
+    except EntangledError as error:
+        regressions = (d for d in graph.density_scopes if d.has_terms and task.factors[d.variable])
+        parents = {u for d in regressions for u in d.discrete + d.reals}
+        if not may_sample or error.holder != "mixture" or parents.isdisjoint(error.variables):
+            raise
+        refusal: TooLargeError = error
+    else:
+        is_question = task.targets or task.gradients
+        if not (may_sample and is_question and solver.is_better_sampled):
+            return solver
+        refusal = TooLargeError("A sampled row has no most probable completion.")
+    if len(rows) > 1:
+        raise CrowdedError  # so that the rows are halved, until each wide one is alone
+    return ImportanceSolver(graph, rows, task, refusal)
 
 
 def needs_components(graph: FactorGraph, rows: Rows, roles: Ints, factors: Flags) -> bool:

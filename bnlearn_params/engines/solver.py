@@ -47,6 +47,8 @@ class Task:
     ahead
         Over time, what the target is given: with None the whole sequence (smoothing), and with 0
         the rows so far (filtering). With k > 0 it lies k steps after those rows (forecasting).
+    is_smooth
+        Whether the caller differentiates or optimises the answers, which a sample would spoil.
     """
 
     factors: Flags
@@ -57,6 +59,7 @@ class Task:
     has_zeros: Flags | None = None
     passes: int = 1
     ahead: int | None = None
+    is_smooth: bool = False
 
 
 class CompletionRule(NamedTuple):
@@ -156,6 +159,8 @@ class Solver(ABC):
     graph: FactorGraph
     approximate_count = 0
     """How many rows are solved by sampling or by quadrature."""
+    is_sampled = False
+    """Whether a whole row is sampled, which is too slow to repeat for many draws."""
 
     @abstractmethod
     def answers(self, values: Values) -> Answers:

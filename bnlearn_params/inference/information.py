@@ -19,6 +19,7 @@ from bnlearn_params.inference.predictive import (
     predictive_marginals,
     predictive_mixtures,
 )
+from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.inference.targets import unobserved_target
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.draws import thinned
@@ -60,20 +61,26 @@ def value_of_information(network: Model, target: Label, evidence: EvidenceLike =
     v = unobserved_target(graph, target, case)
     nodes = [u for u in range(len(graph.nodes)) if u != v and case.roles[u] != OBSERVED]
     information: Floats = np.zeros(len(graph.nodes))
+    # Mutual information is the same on any scale, and that of a transform is the easiest.
+    scoring = Scoring(own_units=False)
     if v not in graph.continuous:
-        information = _between_discrete_nodes(posterior.predictive, v, case)
+        information = _between_discrete_nodes(posterior.predictive, v, case, scoring)
     fewer = [Joint(graph, theta) for theta in thinned(posterior.thetas, _MOST_INTEGRATED_DRAWS)]
     for u in nodes:
         if {u, v} & graph.continuous:
-            information[u] = _with_a_number(fewer, v, case, u)
+            information[u] = _with_a_number(fewer, v, case, u, scoring)
+    warn_if_approximate(bool(scoring.approximate))
     index = label_index([graph.nodes[u] for u in nodes], "node")
     result = pd.Series(np.maximum(information[nodes], 0), index, name="information")
     return result.sort_values(ascending=False, kind="stable")
 
 
-def _between_discrete_nodes(joints: Sequence[Joint], v: int, case: Evidence) -> Floats:
+def _between_discrete_nodes(
+    joints: Sequence[Joint], v: int, case: Evidence, scoring: Scoring
+) -> Floats:
     """Return I(v; u) = H(u) − H(u | v) for all discrete u, from one pass for each state of v."""
-    p, _, _ = predictive_answer(joints, [v], case)
+    p, is_approximate, _ = predictive_answer(joints, [v], case)
+    scoring.approximate += is_approximate
     possible = p.nonzero()[0]
     # P(u | v) has the axes (state of v, state of any variable).
     given_v = np.array([predictive_marginals(joints, case.observing([v], x)) for x in possible])
@@ -81,7 +88,9 @@ def _between_discrete_nodes(joints: Sequence[Joint], v: int, case: Evidence) -> 
     return np.add.reduceat(terms, joints[0].factors.scopes.state_start[:-1])
 
 
-def _with_a_number(joints: Sequence[Joint], v: int, case: Evidence, u: int) -> float:
+def _with_a_number(
+    joints: Sequence[Joint], v: int, case: Evidence, u: int, scoring: Scoring
+) -> float:
     """Return I(v; u) = H(v) − E H(v | u), where at least one of the two is continuous."""
     is_number = u in joints[0].graph.continuous
 
@@ -90,25 +99,25 @@ def _with_a_number(joints: Sequence[Joint], v: int, case: Evidence, u: int) -> f
         rows.columns[u][:] = 0 if is_number else values  # the code 0 marks a number as observed
         if is_number:
             rows.reals[u] = values
-        return _entropies(joints, rows, v)
+        return _entropies(joints, rows, v, scoring)
 
     if is_number:
-        [mixture], _ = predictive_mixtures(joints, [u], case)
-        remaining = mixture_integrals.expectation(mixture, entropies_given)
+        [mixture], is_approximate = predictive_mixtures(joints, [u], case)
+        remaining = mixture_integrals.expectation(mixture, entropies_given, is_approximate)
     else:
-        p, _, _ = predictive_answer(joints, [u], case)
+        p, is_approximate, _ = predictive_answer(joints, [u], case)
         remaining = float(p[p > 0] @ entropies_given(np.flatnonzero(p).astype(np.float64)))
-    return float(_entropies(joints, case.row, v)[0]) - remaining
+    scoring.approximate += is_approximate
+    return float(_entropies(joints, case.row, v, scoring)[0]) - remaining
 
 
-def _entropies(joints: Sequence[Joint], rows: Rows, v: int) -> Floats:
+def _entropies(joints: Sequence[Joint], rows: Rows, v: int, scoring: Scoring) -> Floats:
     """Return H(v | row) for each row, or 0 for an impossible row."""
     if v not in joints[0].graph.continuous:
-        p = np.nan_to_num(row_answers(joints, rows, v, Scoring()))
+        p = np.nan_to_num(row_answers(joints, rows, v, scoring))
         return np.asarray(_entropy_terms(p).sum(axis=1))
-    # Mutual information is the same on any scale, and that of the transform is the easiest.
-    batches = batch_mixtures(joints, rows, v, Scoring(own_units=False))
-    return np.concatenate([mixture_integrals.entropies(pooled_mixtures(x)) for _, x in batches])
+    pooled = (pooled_mixtures(x) for _, x in batch_mixtures(joints, rows, v, scoring))
+    return np.concatenate([mixture_integrals.entropies(x, scoring.approximate > 0) for x in pooled])
 
 
 def _entropy_terms(p: Floats) -> Floats:

@@ -17,8 +17,9 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.delta_method import beta_columns, gradients
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in, findings_of
-from bnlearn_params.inference.one_case import answers_by_draw, probabilities
+from bnlearn_params.inference.one_case import answers_by_draw, probabilities, query_solver
 from bnlearn_params.inference.pooling import pooled_case
+from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.inference.surrogate import answers_by_line
 from bnlearn_params.inference.targets import Targets, read_targets
 from bnlearn_params.inference.unrolling import up_to_last_step
@@ -93,22 +94,24 @@ def credible_interval(
     return labelled(pd.DataFrame(columns.T, index, _COLUMNS.view(), copy=False), posterior)
 
 
-def for_delta_method(
-    posterior: ParameterPosterior, target: int, *, is_preferred: bool
+def _for_delta_method(
+    posterior: ParameterPosterior, targets: list[int], case: Evidence
 ) -> Uncertainty | None:
-    """Return what the delta method needs, if it can serve, and is preferred or draws would fail."""
-    if target in posterior.graph.continuous or not (uncertainty := posterior.linearised):
+    """Return what the delta method needs, if it can serve, and draws would be slow or wrong."""
+    if targets[0] in posterior.graph.continuous or not (uncertainty := posterior.linearised):
         return None
-    return uncertainty if is_preferred or uncertainty.has_weak_direction else None
+    if posterior.mean.assembly.has_only_tables or uncertainty.has_weak_direction:
+        return uncertainty
+    if is_sampled := query_solver(posterior.mean, targets, case).is_sampled:
+        warn_if_approximate(1)
+    return uncertainty if is_sampled else None
 
 
 def _columns(
     posterior: ParameterPosterior, targets: list[int], case: Evidence, level: float, seed: Seed
 ) -> Floats:
     """Return the `_COLUMNS`, with the axes (column, joint state)."""
-    if uncertainty := for_delta_method(
-        posterior, targets[0], is_preferred=posterior.mean.assembly.has_only_tables
-    ):
+    if uncertainty := _for_delta_method(posterior, targets, case):
         p = probabilities(uncertainty.centre, targets, case)
         by_state = gradients(uncertainty, targets, case, p)
         variances = uncertainty.covariance.variances_of(by_state)

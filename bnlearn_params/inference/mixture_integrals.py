@@ -31,6 +31,9 @@ _REACH = 7
 """How far the integrals go, in sds. Beyond lies under 3e-12 of a normal."""
 _TOLERANCE = 1e-7
 """A panel is done once halving it changes its integral by less than this."""
+_ROUGH_TOLERANCE = 1e-5
+_ROUGH_LEVELS = 1e-4, 0.02, 0.25, 0.5, 0.75, 0.98, 1 - 1e-4
+"""The quantiles at which the panels of an approximate mixture meet."""
 _MOST_HALVINGS = 10
 _BATCH_CELLS = 2**21
 """The most pairs of a point and a component that are held at once."""
@@ -40,27 +43,29 @@ _FEW_COMPONENTS = 64
 """Up to this many components that are not normal get panels of their own."""
 
 
-def expectation(mixture: Mixtures, function: Function) -> float:
-    """Return E function(x) under the mixture of a single row."""
+def expectation(mixture: Mixtures, function: Function, is_rough: bool = False) -> float:
+    """Return E function(x) under the mixture of a single row. `is_rough` is for `Normals`."""
     if mixture.is_normal:
-        return Normals(mixture.weights, *mixture.parameters).expectation(function)
+        return Normals(mixture.weights, *mixture.parameters, is_rough=is_rough).expectation(
+            function
+        )
     return _mean_of(mixture, lambda x, _: function(x))
 
 
-def entropy(mixture: Mixtures) -> float:
+def entropy(mixture: Mixtures, is_rough: bool = False) -> float:
     """Return −E log p(x), in nats, under the mixture of a single row."""
     if mixture.is_normal:
-        return Normals(mixture.weights, *mixture.parameters).entropy()
+        return Normals(mixture.weights, *mixture.parameters, is_rough=is_rough).entropy()
     return -_mean_of(mixture, lambda _, log_density: log_density)
 
 
-def entropies(mixtures: Mixtures) -> Floats:
+def entropies(mixtures: Mixtures, is_rough: bool = False) -> Floats:
     """Return each row's entropy, or zero for an impossible row."""
     result = np.zeros(mixtures.row_count)
     first_row = np.zeros(mixtures.row_count, dtype=np.int64)
     for row, components in enumerate(grouped(mixtures.rows)):
         if len(components):
-            result[row] = entropy(mixtures.select(components).renumbered(first_row, 1))
+            result[row] = entropy(mixtures.select(components).renumbered(first_row, 1), is_rough)
     return result
 
 
@@ -109,7 +114,9 @@ def _count_terms(mixture: Mixtures, low: float, high: float) -> tuple[Floats, Fl
     return middles[masses > 0], masses[masses > 0]
 
 
-def _integral(integrand: Integrand, log_density: Function, ends: Floats) -> float:
+def _integral(
+    integrand: Integrand, log_density: Function, ends: Floats, tolerance: float = _TOLERANCE
+) -> float:
     """Return ∫ integrand · density over the panels between `ends`.
 
     Each panel is halved until its halves add up to the same as the whole.
@@ -132,7 +139,7 @@ def _integral(integrand: Integrand, log_density: Function, ends: Floats) -> floa
         middles = (lows + highs) / 2
         lows, highs = np.append(lows, middles), np.append(middles, highs)
         halves = integrals(lows, highs)
-        is_rough = np.tile(np.abs(halves.reshape(2, -1).sum(0) - estimates) > _TOLERANCE, 2)
+        is_rough = np.tile(np.abs(halves.reshape(2, -1).sum(0) - estimates) > tolerance, 2)
         total += float(halves[~is_rough].sum())
         lows, highs, estimates = lows[is_rough], highs[is_rough], halves[is_rough]
         if not len(lows):
@@ -143,10 +150,15 @@ def _integral(integrand: Integrand, log_density: Function, ends: Floats) -> floa
 class Normals:
     """One mixture of normals, in standard units: x = `centre` + `scale` · z.
 
-    In those units one tolerance suits every mixture, and a far origin costs no digits.
+    In those units one tolerance suits every mixture, and a far origin costs no digits. One that
+    `is_rough` is only approximate. Its components are the many narrow points of a rule or a sample,
+    which together are smooth, and so they get no panels of their own.
     """
 
-    def __init__(self, weights: Floats, means: Floats, sds: Floats) -> None:
+    def __init__(
+        self, weights: Floats, means: Floats, sds: Floats, *, is_rough: bool = False
+    ) -> None:
+        self.is_rough = is_rough and len(weights) > _FEW_COMPONENTS
         self.weights = normalised(weights)
         self.centre = float(self.weights @ means)
         self.scale = math.sqrt(self.weights @ (sds**2 + (means - self.centre) ** 2))
@@ -173,7 +185,13 @@ class Normals:
         return np.unique(multiples * steps)
 
     def _mean_of(self, integrand: Integrand) -> float:
-        return _integral(integrand, self._log_density, self._breakpoints())
+        if not self.is_rough:
+            return _integral(integrand, self._log_density, self._breakpoints())
+        order, reaches = self.means.argsort(), _REACH * self.sds
+        inner = np.interp(_ROUGH_LEVELS, self.weights[order].cumsum(), self.means[order])
+        outer = (self.means - reaches).min(), (self.means + reaches).max()
+        ends = np.unique([*inner, *outer])
+        return _integral(integrand, self._log_density, ends, _ROUGH_TOLERANCE)
 
     def expectation(self, function: Function) -> float:
         return self._mean_of(lambda z, _: function(self.centre + self.scale * z))

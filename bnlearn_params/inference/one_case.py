@@ -44,7 +44,7 @@ def query_solver(joint: Joint, targets: Sequence[int], case: Evidence, draws: in
             f"The continuous target {graph.name(v)} is in the evidence, so it has no distribution."
         )
     if draws > 1:
-        return case_solver(joint, case, task_over_draws(joint.factors, case.roles, targets))
+        return case_solver(joint, case, task_over_draws(joint.factors, case.roles, targets, draws))
     return case_solver(joint, case, query_task(joint.factors, case.roles, targets, joint.has_zeros))
 
 

@@ -116,6 +116,6 @@ def warn_if_approximate(rows: int) -> None:
         what = "The answer is" if rows == 1 else f"The answers for {rows:,} rows are"
         warn(
             f"{what} approximate: an unobserved continuous parent of a logistic or other nonlinear "
-            "node was integrated by quadrature, or a part past the limit was sampled.",
+            "node was integrated by quadrature, or a part too large to sum was sampled.",
             ApproximationWarning,
         )

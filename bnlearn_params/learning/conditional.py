@@ -47,7 +47,7 @@ class ConditionalLikelihood:
         roles = start.factors.roles(rows)
         roles[target] = UNOBSERVED
         is_needed = query_factors(start.factors, roles, [target])
-        self.task = Task(is_needed, gradients=True, passes=_PASSES)
+        self.task = Task(is_needed, gradients=True, passes=_PASSES, is_smooth=True)
         # The plain tables come first in θ, so a place in their layout is also a place in θ.
         self.layout = start.assembly.tables.layout
         self.cells = self.layout.per_cell(is_needed[self.layout.nodes]).nonzero()[0]

@@ -154,7 +154,7 @@ def _rank(
 
     joint = Joint(plain, estimators.from_free(point)[places])
     rows = _test_rows(joint, copies(hidden), _ROWS_A_PARAMETER * free + 50, random)
-    task = Task(joint.assembly.factors_of(copies(family)), passes=2 * free)
+    task = Task(joint.assembly.factors_of(copies(family)), passes=2 * free, is_smooth=True)
     solvers = [solver for _, solver in solvers_for(joint.assembly.factors, rows, lambda _: task)]
 
     def logs(moved: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.model.assembly import Statistics
 from bnlearn_params.model.estimators import Estimators
-from bnlearn_params.nodes.axes import Axes, diagonal_of
+from bnlearn_params.nodes.axes import Axes
 
 AnyAxes = Axes[Any]
 
@@ -82,15 +82,12 @@ class NetworkAxes:
         matrix = np.zeros((len(places), len(places)))
         for axes, k, part in self:
             own = slice(*places.searchsorted([part.start, part.stop]))
-            blocks = blocks_of(axes, k)
-            block, member = np.divmod(places[own] - part.start, blocks.shape[1])
-            in_one_block = block[:, None] == block
-            matrix[own, own] = blocks[block[:, None], member[:, None], member] * in_one_block
+            matrix[own, own] = axes.restricted(blocks_of(axes, k), places[own] - part.start)
         return matrix
 
     def shares(self, statistics: Statistics) -> Floats:
         """Return the diagonal of `information` for all axes, with 1 where a model has none."""
         shares = np.ones(self.size)
         for axes, k, part in self:
-            shares[part] = diagonal_of(axes.information(statistics[k]))
+            shares[part] = axes.diagonal(axes.information(statistics[k]))
         return shares

@@ -15,6 +15,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.rows import Rows
+from bnlearn_params.errors import tail_probability
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.axes import NetworkAxes
 from bnlearn_params.model.covariance import Covariance, Loadings
@@ -95,6 +96,26 @@ class Uncertainty:
         if self.freedom is None:
             return None
         return pooled_freedom(self.freedom, gradients**2 * self.without_trends.variances)
+
+    def radius(self, gradient: Floats, level: float, *, is_number: bool) -> float:
+        """Return how many of its sds the interval of a linear function reaches to either side.
+
+        A mean whose sd is estimated has Student's t. Its freedom is Welch and Satterthwaite's,
+        from the squared scales s² of its independent parts: (Σ s²)² / Σ (s⁴ / freedom).
+        """
+        from scipy.special import ndtri, stdtrit
+
+        of_design, shrinkage, freedom = self.freedom_of(gradient[None]), 1.0, np.inf
+        if is_number and gradient.any():
+            parts = [own.student_parts(gradient[part]) for own, _, part in self.axes]
+            variances, each = np.concatenate(parts, axis=1)
+            squares = variances * (1 - 2 / each)
+            shrinkage, shares = squares.sum() / variances.sum(), squares / squares.sum()
+            freedom = 1 / max((shares**2 / each).sum(), 1e-300)
+        if of_design is not None:
+            freedom = min(freedom, of_design[0])
+        tail = tail_probability(level)
+        return -float((stdtrit(freedom, tail) if freedom < 1e9 else ndtri(tail)) * shrinkage**0.5)
 
     # Plain tables
 

@@ -82,6 +82,23 @@ class Axes(ABC, Generic[S]):
         """
         return self.information(nothing)
 
+    def diagonal(self, blocks: Floats) -> Floats:
+        """Return the diagonal of a matrix that is given as `information` gives it."""
+        return np.diagonal(blocks, axis1=1, axis2=2).ravel()
+
+    def restricted(self, blocks: Floats, places: Ints) -> Floats:
+        """Return some rows and columns of such a matrix."""
+        block, member = np.divmod(places, blocks.shape[1])
+        in_one_block = block[:, None] == block
+        return np.asarray(blocks[block[:, None], member[:, None], member] * in_one_block)
+
+    def student_parts(self, gradient: Floats) -> Floats:
+        """Cut a linear function of x into independent parts, each with Student's distribution.
+
+        Return a row of their variances, and one of their degrees of freedom.
+        """
+        return np.array([[gradient @ gradient], [np.inf]])
+
     def for_parameters(self, by_axis: Floats) -> Floats:
         """Turn some measure of each axis into one of each parameter, which is mostly the same."""
         return by_axis
@@ -89,11 +106,6 @@ class Axes(ABC, Generic[S]):
     def draws(self, x: Floats, variances: Floats, random: np.random.Generator) -> Floats:
         """Turn normal variates x, by (draw, axis), into draws of θ. `variances` are those of x."""
         return self.theta_at(x)
-
-
-def diagonal_of(blocks: Floats) -> Floats:
-    """Return the diagonal of a matrix that is given as `Axes.information` gives it."""
-    return np.diagonal(blocks, axis1=1, axis2=2).ravel()
 
 
 def symmetric_roots(matrices: Floats, least: float) -> tuple[Floats, Floats]:

@@ -76,6 +76,11 @@ class Setup(Generic[S]):
     """Over time, how many first steps there are, where a fit has counted them."""
     stage: Stage = "em"
 
+    def takes_default_prior(self, v: int) -> bool:
+        """Whether node v has the current default prior, which may be learned from the data."""
+        is_classical = self.method == "mle" or self.imitates_mle
+        return not (is_classical or v in self.priors or self.has_version_2_defaults)
+
 
 class Marginals(NamedTuple):
     """The posterior of each parameter on its own. `bounds` takes a level and a `Freedom`.

@@ -15,15 +15,17 @@ such as the node's own, are ignored.
 """
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Floats, Ints, flat_index, starts_of
+from bnlearn_params.arrays import Codes, Floats, Ints, flat_index, spans, starts_of
 from bnlearn_params.engines.density import DensityScope
+from bnlearn_params.engines.gaussian.moments import Moments, of_matrix
 from bnlearn_params.errors import TooLargeError
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
@@ -32,6 +34,8 @@ from bnlearn_params.graph.terms import Terms, members_of
 
 MOST_PARAMETERS = 4000
 """A regression holds and factors a matrix of this size squared."""
+_MOST_MATRIX_CELLS = 2**20
+"""The design matrix is made in parts of this size, which stay in the cache."""
 _MOST_MEMBERS = 12
 """An interaction of more two-state parents has over `MOST_PARAMETERS` cells."""
 
@@ -190,6 +194,17 @@ class Features:
             for k in term.discrete:
                 matrix[part] *= codes[k] == self.states[k, part, None]
         return matrix
+
+    def moments(self, codes: Codes, reals: Floats, weights: Floats) -> Moments:
+        """Return the moments of the features, and after them of any further rows of `reals`."""
+
+        def of_part(part: slice) -> Moments:
+            matrix = self.matrix(codes[:, part], reals[:, part])
+            return of_matrix(np.vstack([matrix, reals[self.reals :, part]]), weights[part])
+
+        width = self.size + len(reals) - self.reals
+        parts = spans(len(weights), max(_MOST_MATRIX_CELLS // (width + 1), width))
+        return reduce(operator.add, (of_part(slice(*x)) for x in parts), Moments.zeros(1, width))
 
     def tables(self, coefficients: Floats) -> list[Floats]:
         """Return each term's coefficients by (column, cell), with 0 for a cell with no feature.

@@ -20,6 +20,7 @@ from bnlearn_params.engines.density import Density, DensityScope
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.estimator import Estimator, Prior, Setup
 from bnlearn_params.nodes.notation import Notation
+from bnlearn_params.nodes.parent_moments import ParentMoments
 from bnlearn_params.nodes.statistics import S, weighted_logs
 from bnlearn_params.nodes.updates import Update, holds_back
 
@@ -146,6 +147,10 @@ class LocalModel(ABC, Generic[S]):
         """Return the cases by configuration of v's discrete parents, if each has its own θ."""
         return None
 
+    def parent_moments(self, statistics: S, v: int) -> ParentMoments | None:
+        """Return how v's parents go together in the cases, if the statistics show that."""
+        return None
+
     # Statistics that depend on θ, as those of noisy-MAX do
 
     needs_passes = False
@@ -206,6 +211,9 @@ class TabularModel(LocalModel[Floats]):
     def counts(self, statistics: Floats, v: int) -> Floats:
         return statistics.reshape(self.graph.shape([*self.graph.parents[v], v]))
 
+    def parent_moments(self, statistics: Floats, v: int) -> ParentMoments | None:
+        return ParentMoments.of_table(self.graph, v, self.counts(statistics, v))
+
 
 class DensityModel(LocalModel[S]):
     """One node whose factor is computed for each row, by the density that a subclass gives.
@@ -236,10 +244,10 @@ class DensityModel(LocalModel[S]):
 
     def observe(self, rows: Rows, counts: Floats) -> S:
         self.check(rows)
-        return cast(S, self.complete_summary(rows))
+        return cast(S, self._summary(*self.complete_cases(rows)))
 
-    def complete_summary(self, rows: Rows) -> Any:
-        """Return the density's summary of the rows that observe the whole family."""
+    def complete_cases(self, rows: Rows) -> tuple[Codes, Floats, Floats]:
+        """Return the codes, the reals and the weights of the rows that observe the whole family."""
         scope = self.density_scope
         is_complete = rows.codes(np.array(scope.discrete + scope.reals)).min(axis=0) >= 0
         chosen = is_complete.nonzero()[0]
@@ -249,7 +257,7 @@ class DensityModel(LocalModel[S]):
             codes[at] = rows.column(u, chosen)
         for at, u in enumerate(scope.reals):
             reals[at] = rows.reals[u][chosen]
-        return self._summary(codes, reals, rows.row_weights()[chosen])
+        return codes, reals, rows.row_weights()[chosen]
 
     def _summary(self, codes: Codes, reals: Floats, weights: Floats) -> Any:
         return self.density(np.ones(self.size)).summarise(codes, reals, weights)

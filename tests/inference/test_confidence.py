@@ -8,8 +8,9 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import bnlearn_params as bp
-from bnlearn_params.inference import causal, surrogate
-from bnlearn_params.inference.delta_method import difference_bounds
+from bnlearn_params.inference import surrogate
+from bnlearn_params.inference.causal import effects
+from bnlearn_params.inference.causal.contrasts import SCALES, beta, contrast_bounds
 from tests import oracle
 
 GAUSSIAN, BOUNDS = bp.kinds.Gaussian(), ["lower", "upper"]
@@ -83,7 +84,7 @@ def test_an_effect_by_the_delta_method_is_that_by_draws(asia, gaps, monkeypatch)
     model = bp.fit(asia, oracle.blanked(bp.sample(asia, 2000, seed=0), gaps))
     question = "dysp", "lung", {"xray": "yes"}  # the cause has a parent, and the finding a say
     drawn = bp.effect(model, *question)
-    monkeypatch.setattr(causal, "_MOST_DRAWN_CELLS", 0)
+    monkeypatch.setattr(effects, "_MOST_DRAWN_CELLS", 0)
     got = bp.effect(model, *question)
     assert got.iloc[:, :2].to_numpy() == pytest.approx(drawn.iloc[:, :2])
     width = (drawn["upper"] - drawn["lower"]).max()
@@ -95,10 +96,12 @@ def test_the_bounds_of_a_difference_are_skewed_as_rare_events_are():
     p, covariance = np.array([first.mean(), second.mean()]), np.diag([first.var(), second.var()])
     drawn = second.rvs(400_000, random_state=0) - first.rvs(400_000, random_state=1)
     want = np.quantile(drawn, [0.025, 0.975])
-    assert difference_bounds(p, covariance, 0.95, None) == pytest.approx(
+    assert contrast_bounds(p, covariance, 1.96, SCALES["difference"], beta) == pytest.approx(
         want, abs=0.03 * np.ptp(want)
     )
-    as_one = difference_bounds(p[[0, 0]], np.full((2, 2), first.var()), 0.95, None)
+    as_one = contrast_bounds(
+        p[[0, 0]], np.full((2, 2), first.var()), 1.96, SCALES["difference"], beta
+    )
     assert as_one == pytest.approx([0, 0], abs=1e-8)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bnlearn_params as bp
-from bnlearn_params.inference import causal
+from bnlearn_params.inference.causal import effects
 from bnlearn_params.model.fitted import fit_of
 
 GAUSSIAN, LAPLACE = bp.kinds.Gaussian(), bp.priors.Symmetric(1)
@@ -54,7 +54,7 @@ def test_a_subjects_rows_are_a_cluster_in_a_network_without_time(visits):
 
 @pytest.mark.parametrize("most_drawn", [0, 1000], ids=["delta method", "draws"])
 def test_few_clusters_widen_an_effect_as_students_t_does(visits, most_drawn, monkeypatch):
-    monkeypatch.setattr(causal, "_MOST_DRAWN_CELLS", most_drawn)
+    monkeypatch.setattr(effects, "_MOST_DRAWN_CELLS", most_drawn)
     got = bp.effect(bp.fit("[x][y|x]", visits, weights=BY_SITE), "y", "x").loc[(1, 1)]
     influences = influence(visits, visits["x"] == 1) - influence(visits, visits["x"] == 0)
     assert width(got) == pytest.approx(students_width(visits, influences), rel=0.08)

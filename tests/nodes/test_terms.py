@@ -92,7 +92,9 @@ def by_configuration(model):
     y = {"intercept": origin, "coefficients": {"x": of_x - origin, "z": of_z - origin}, "sd": sd}
     entries = {v: model.cpt(v).values for v in "ab"} | {v: model.cpd(v).parameters for v in "xz"}
     states, kinds = {"a": [0, 1, 2], "b": [0, 1]}, dict.fromkeys("xyz", Gaussian())
-    return bp.Network(bp.Structure(model.structure.edges, states=states, kinds=kinds), entries | {"y": y})
+    return bp.Network(
+        bp.Structure(model.structure.edges, states=states, kinds=kinds), entries | {"y": y}
+    )
 
 
 @pytest.mark.parametrize("formula", FORMULAS)

@@ -165,7 +165,7 @@ def test_a_value_outside_the_domain_is_named_with_its_row(pair, tmp_path):
         with pytest.raises(bp.DataError, match=r"row 7.*'y'.* 0.*yeo-johnson"):
             call(pair[2], data)
     data.to_csv(tmp_path / "a.csv", index=False)
-    with pytest.raises(bp.DataError, match="a.csv, row 8"):
+    with pytest.raises(bp.DataError, match="csv, row 8"):
         bp.fit(LOGGED, tmp_path / "a.csv")
     with pytest.raises(bp.DataError, match="above zero"):
         bp.query(pair[2], "y", {"x": -1})

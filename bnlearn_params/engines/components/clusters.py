@@ -41,12 +41,19 @@ from bnlearn_params.engines.components.evidence_factors import (
 from bnlearn_params.engines.components.split_kernels import BARREN
 from bnlearn_params.engines.density import DensityScope, directions_of
 from bnlearn_params.engines.gaussian.least_squares import log_diagonals, mean_and_root, triangulated
-from bnlearn_params.engines.gaussian.quadrature import GaussianSum, rule_for, sigma_points
+from bnlearn_params.engines.gaussian.quadrature import (
+    GaussianSum,
+    Rule,
+    rough_rule_for,
+    rule_for,
+    sigma_points,
+)
 from bnlearn_params.engines.mixtures import Mixtures
 from bnlearn_params.engines.sampling.variates import chosen_states, normals, uniforms
 from bnlearn_params.engines.solver import CompletionRule
 
 _MOST_POINTS = 2**21  # the most coordinates of quadrature points that are held at once
+_MOST_QUICK_CELLS = 2**22  # past so many for one row, a sample is quicker and nearly as accurate
 _POINT_STREAMS = 2**32  # random streams from here on pick points, apart from the variables' own
 
 
@@ -73,6 +80,10 @@ class Cluster(EvidenceFactor):
         ranks = sum(len(d.reals) if d.rank is None else d.rank for d in others)
         rule = rule_for(min(len(read), ranks, 3))
         self.check_size(cases, "mixture", width=width, points=max(width, len(rule.points)))
+        # Drawing the gaps from their parents works well unless a number below them is observed.
+        is_large = self._sizes[0] * width * len(rule.points) > _MOST_QUICK_CELLS
+        has_readings = any(d.is_continuous and case[d.variable] >= 0 for d in own)
+        self.is_better_sampled = bool(is_large and self.nonlinear and not has_readings)
         values = np.array([cases.reals[v][rows] for v in self.seen]).reshape(-1, len(rows)).T
         self.values = np.nan_to_num(values) if self.predicted else values
         self.shape, size = graph.cards[self.scope].tolist(), int(self.sizes[0])
@@ -142,14 +153,15 @@ class Cluster(EvidenceFactor):
         weights = np.ones((*log_p.shape, 1))
         return GaussianSum(log_p, both[:, :, None, :n], weights, root, root[..., :0])
 
-    def _by_quadrature(self, densities: Densities, span: slice, directions: Floats) -> GaussianSum:
+    def _by_quadrature(
+        self, densities: Densities, span: slice, directions: Floats, rule: Rule
+    ) -> GaussianSum:
         """Integrate the nonlinear densities too: step 2."""
         count, normal = len(directions), self._gaussian(densities, span)
         # Turn the root so that only its first columns move along the directions. A QR, unlike an
         # SVD, turns smoothly with the parameters, which keeps EM's objective smooth.
         rotation = np.linalg.qr((directions @ normal.root).swapaxes(1, 2), "complete")[0]
         grid, root = np.split(normal.root @ rotation, [count], axis=2)
-        rule = rule_for(count)
         points = normal.points + rule.points @ grid.swapaxes(1, 2)
         logs = np.broadcast_to(rule.log_weights, points.shape[:3])
         for d in self.nonlinear:
@@ -159,15 +171,22 @@ class Cluster(EvidenceFactor):
         weights = np.exp(logs - np.maximum(totals, -1e300)[..., None])
         return GaussianSum(normal.log_p + totals, points, weights, root, grid, rule.step)
 
-    def _directions(self, densities: Densities, scopes: Sequence[DensityScope]) -> Floats:
-        """Return rows that span the combinations of the gaps on which some densities depend."""
+    def _rule(self, densities: Densities, scopes: Sequence[DensityScope]) -> tuple[Floats, Rule]:
+        """Return rows that span the combinations of the gaps on which some densities depend, and
+        the rule to integrate along them."""
         n, parts = len(self.hidden), []
         for d in scopes:
             parents = np.eye(len(self.column))[[self.column[v] for v in d.real_parents], :n]
             parts.append(directions_of(d, densities.of[d.variable]) @ parents)
         stacked = np.concatenate(parts)
         read = sorted({self.column[v] for d in scopes for v in d.reals} & set(range(n)))
-        return stacked if len(stacked) < len(read) else np.eye(n)[read]
+        directions = stacked if len(stacked) < len(read) else np.eye(n)[read]
+        # Only a regression's directions are as long as its slopes, which say how steep it is.
+        if not (densities.is_rough and all(d.has_terms for d in scopes)):
+            return directions, rule_for(len(directions))
+        slopes = stacked @ self._gaussian(densities, slice(1)).root
+        steepness = np.linalg.norm(slopes, axis=2).max(initial=0)
+        return directions, rough_rule_for(len(directions), steepness)
 
     def _arguments(
         self, densities: Densities, d: DensityScope, span: slice, points: Floats
@@ -188,16 +207,22 @@ class Cluster(EvidenceFactor):
     def _posteriors(
         self, densities: Densities, *predicted: DensityScope
     ) -> Iterator[tuple[slice, GaussianSum]]:
-        """Yield spans of the rows with their posteriors. Only an exact one is small, and kept."""
+        """Yield spans of the rows with their posteriors, which are kept if there is room."""
         if not self.nonlinear and not predicted:
             if self not in densities.posteriors:
                 densities.posteriors[self] = self._gaussian(densities, slice(None))
             yield slice(None), densities.posteriors[self]
             return
-        directions = self._directions(densities, [*self.nonlinear, *predicted])
-        per_row = len(rule_for(len(directions)).points) * len(self.index) * len(self.column)
+        if self in densities.posteriors and not predicted:
+            yield slice(None), densities.posteriors[self]
+            return
+        directions, rule = self._rule(densities, [*self.nonlinear, *predicted])
+        per_row = len(rule.points) * len(self.index) * len(self.column)
         for span in spans(len(self.rows), max(_MOST_POINTS // per_row, 1)):
-            yield slice(*span), self._by_quadrature(densities, slice(*span), directions)
+            given = self._by_quadrature(densities, slice(*span), directions, rule)
+            if span == (0, len(self.rows)) and not predicted:
+                densities.keep(self, given)
+            yield slice(*span), given
 
     def log_tables(self, densities: Densities) -> Floats:
         return np.concatenate([given.log_p.ravel() for _, given in self._posteriors(densities)])

@@ -31,6 +31,7 @@ from bnlearn_params.engines.limits import CrowdedError, EntangledError
 from bnlearn_params.engines.mixtures import Mixtures
 
 _MOST_BATCH_CELLS = 2**24
+_MOST_KEPT_POINTS = 2**23
 _WORKING_COPIES = 8
 """How many arrays of an evidence factor's size are held at once, while it is solved."""
 
@@ -49,10 +50,12 @@ class Densities:
     Continuous variables are measured from `origins` near their means, so that 1e9 + 0.1 keeps its
     0.1. The flat array `residuals` starts with a zero. Then it has, for each `LinearGaussian`
     and each of its configurations, that row of `LinearGaussian.residuals` and log sd.
-    `posteriors` keeps what each cluster has already computed under these values.
+    `posteriors` keeps what each cluster has already computed under these values. If they
+    are `is_rough`, clusters take `rough_rule_for`.
     """
 
-    def __init__(self, graph: FactorGraph, densities: Sequence[Any]) -> None:
+    def __init__(self, graph: FactorGraph, densities: Sequence[Any], is_rough: bool) -> None:
+        self.is_rough, self.room = is_rough, _MOST_KEPT_POINTS
         self.of = {d.variable: own for d, own in zip(graph.density_scopes, densities, strict=True)}
         self.posteriors: dict[EvidenceFactor, GaussianSum] = {}
         self.origins = np.zeros(len(graph))
@@ -68,6 +71,11 @@ class Densities:
             if not d.has_terms:
                 parts.append(self.residuals_of(d, line).ravel())
         self.residuals = np.concatenate(parts)
+
+    def keep(self, factor: "EvidenceFactor", posterior: GaussianSum) -> None:
+        """Keep a posterior that quadrature gave, while there is room."""
+        if posterior.points.size <= self.room:
+            self.posteriors[factor], self.room = posterior, self.room - posterior.points.size
 
     def residuals_of(self, d: DensityScope, line: LinearGaussian) -> Floats:
         return np.column_stack([line.residuals(self.origins[list(d.reals)]), np.log(line.sd)])

@@ -50,6 +50,9 @@ from bnlearn_params.engines.solver import (
 )
 from bnlearn_params.errors import DataError
 
+_MANY_APPROXIMATE_ROWS = 200
+"""An E-step over more rows that need quadrature takes rough rules, whose errors average out."""
+
 
 class ComponentSolver(Solver):
     """Solves each row in the connected components that its gaps form.
@@ -115,6 +118,10 @@ class ComponentSolver(Solver):
     def has_sampled_components(self) -> bool:
         """Whether a component is too large to sum, so that it is sampled or refused."""
         return bool(self.components.is_large.any())
+
+    @property
+    def is_better_sampled(self) -> bool:
+        return any(cluster.is_better_sampled for cluster in self.clusters)
 
     # Conditioning on the rows, which is done once.
 
@@ -197,9 +204,9 @@ class ComponentSolver(Solver):
 
     # Running with some values.
 
-    def _evaluate(self, values: Values) -> tuple[Densities, Floats, Floats]:
+    def _evaluate(self, values: Values, is_rough: bool = False) -> tuple[Densities, Floats, Floats]:
         """Return the densities, the log evidence tables less their peaks, and each row's peaks."""
-        densities = Densities(self.graph, values.densities)
+        densities = Densities(self.graph, values.densities, is_rough)
         logs = np.concatenate([factor.log_tables(densities) for factor in self.evidence])
         peaks = np.maximum.reduceat(logs, self.table_starts)
         logs -= np.repeat(np.maximum(peaks, -1e300), self.table_sizes)
@@ -214,8 +221,10 @@ class ComponentSolver(Solver):
             split.add_observed(self.graph.scopes, chosen, self.codes, logarithm(cells), log_p)
         return log_p
 
-    def _solve(self, values: Values, weights: Floats | None) -> tuple[Densities, Solution]:
-        densities, logs, log_peaks = self._evaluate(values)
+    def _solve(
+        self, values: Values, weights: Floats | None, is_rough: bool = False
+    ) -> tuple[Densities, Solution]:
+        densities, logs, log_peaks = self._evaluate(values, is_rough)
         solution = self.components.solve(values.cells, logs, weights)
         solution.log_p[:] += log_peaks + self._log_observed(values.cells)
         if weights is not None:  # a table over no variable is in no component, and is certain
@@ -244,7 +253,8 @@ class ComponentSolver(Solver):
         return np.where(self.graph.per_cell(self.task.factors), counts, 0.0)
 
     def expectation(self, values: Values, weights: Floats) -> Expectation:
-        densities, (log_p, counts, posteriors, _) = self._solve(values, weights)
+        is_rough = self.approximate_count > _MANY_APPROXIMATE_ROWS
+        densities, (log_p, counts, posteriors, _) = self._solve(values, weights, is_rough)
         summaries = Summaries()
         for factor, posterior in self._by_factor(posteriors):
             factor.summarise(densities, posterior, summaries)

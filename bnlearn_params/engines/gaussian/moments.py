@@ -14,7 +14,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from bnlearn_params.arrays import VECTOR, Codes, Floats, Ints, address, aligned_zeros, spans
+from bnlearn_params.arrays import VECTOR, Codes, Flags, Floats, Ints, address, aligned_zeros, spans
 from bnlearn_params.engines.gaussian import PRODUCTS
 from bnlearn_params.threads import in_order
 
@@ -47,6 +47,9 @@ class Moments:
 
     def __mul__(self, factor: float) -> "Moments":
         return Moments(self.n * factor, self.mean, self.scatter * factor)
+
+    def within(self, is_kept: Flags) -> "Moments":
+        return Moments(self.n[is_kept], self.mean[is_kept], self.scatter[is_kept])
 
     def pooled(self, into: Ints, configurations: int) -> "Moments":
         """Merge entries: entry i goes to the configuration `into[i]`."""

@@ -16,7 +16,9 @@ from bnlearn_params.arrays import Floats, log_sum_exp
 
 _GRIDS = {1: (161, 8.0), 2: (49, 6.0)}
 """By dimension: the points along each axis, and how many sds they reach from the centre."""
-_SOBOL_POINTS = 8192
+_ROUGH_GRIDS = {1: (1.0, 0.5, 8.0), 2: (2.0, 0.8, 5.0)}
+"""By dimension: the most that a logit may rise in one step, the longest step, and the reach."""
+_SOBOL_POINTS, _ROUGH_SOBOL_POINTS = 8192, 256
 
 
 class Rule(NamedTuple):
@@ -55,21 +57,47 @@ def sigma_points(root: Floats) -> Floats:
     return np.concatenate([axes, -axes], axis=1)
 
 
-@functools.cache
 def rule_for(dimensions: int) -> Rule:
-    if not dimensions:
-        return Rule(np.zeros((1, 0)), np.zeros(1), 0.0)
     if dimensions in _GRIDS:
         count, reach = _GRIDS[dimensions]
-        axis = np.linspace(-reach, reach, count)
-        points = np.stack(np.meshgrid(*[axis] * dimensions), axis=-1).reshape(-1, dimensions)
-        points = points[(points**2).sum(1) <= reach**2]
-        logs = -0.5 * (points**2).sum(1)
-        return Rule(points, logs - log_sum_exp(logs), float(axis[1] - axis[0]))
+        return _grid(dimensions, 2 * reach / (count - 1), reach)
+    return _sobol(dimensions, _SOBOL_POINTS)
+
+
+def rough_rule_for(dimensions: int, steepness: float) -> Rule:
+    """Return a rule with fewer points, for logistic curves that rise by `steepness` in one sd.
+
+    Such a curve has poles at ±πi / steepness, so a grid's error is about exp(−2π² / (steepness ·
+    step)). Steps are rounded down to a few values, so that the rule seldom changes with θ.
+    """
+    if dimensions not in _GRIDS:
+        return _sobol(
+            dimensions, max(_ROUGH_SOBOL_POINTS, 2 ** math.ceil(math.log2(8 * dimensions + 1)))
+        )
+    rise, longest, reach = _ROUGH_GRIDS[dimensions]
+    shortenings = math.ceil(2 * math.log2(max(steepness * longest / rise, 1)))
+    step, fine = longest / 2 ** (shortenings / 2), rule_for(dimensions)
+    return _grid(dimensions, step, reach) if step > fine.step else fine
+
+
+@functools.cache
+def _grid(dimensions: int, step: float, reach: float) -> Rule:
+    count = round(reach / step)
+    axis = np.linspace(-count * step, count * step, 2 * count + 1)
+    points = np.stack(np.meshgrid(*[axis] * dimensions), axis=-1).reshape(-1, dimensions)
+    points = points[(points**2).sum(1) <= reach**2]
+    logs = -0.5 * (points**2).sum(1)
+    return Rule(points, logs - log_sum_exp(logs), step)
+
+
+@functools.cache
+def _sobol(dimensions: int, count: int) -> Rule:
+    if not dimensions:
+        return Rule(np.zeros((1, 0)), np.zeros(1), 0.0)
     from scipy.special import ndtri
     from scipy.stats import qmc
 
-    half = ndtri(qmc.Sobol(dimensions, rng=0).random(_SOBOL_POINTS // 2))
+    half = ndtri(qmc.Sobol(dimensions, rng=0).random(count // 2))
     points = np.concatenate([half, -half])
     # Mirroring and whitening make the rule exact for the mean and the covariance.
     points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points))).T

@@ -117,6 +117,12 @@ class RegressionAxes(Axes[GaussianStatistics]):
         are_free = np.outer(self.free_terms, self.free_terms)
         return np.where(are_free, blocks, np.eye(len(are_free)))
 
+    def student_parts(self, gradient: Floats) -> Floats:
+        if self.known.sd is not None:
+            return super().student_parts(gradient)
+        variances = (gradient.reshape(len(self.weight), -1) ** 2).sum(1)
+        return np.array([variances, 2 * (self.divisor + 1)])
+
     def _gamma(self, variances: Floats) -> tuple[Floats, Floats]:
         """Return the shape and rate of 1/σ² where x_σ has these variances. E σ² stays as it is."""
         divisor = self.divisor / variances

@@ -59,7 +59,7 @@ _FAR_ORIGIN = 1e4
 _FIRST_STEPS_A_TERM = 10
 _NOISELESS = 1e-3
 """Noise whose sd is below this share of the column's has all but vanished."""
-_SETTLED_VARIANCE = 0.02
+SETTLED_VARIANCE = 0.02
 """A prior that would move no variance by more than this share is not worth more EM."""
 _MISLEADING_RATIO = 1.25
 """An old default prior draws a warning if it makes an sd so many times as wide as today's would."""
@@ -97,12 +97,16 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         self.is_mle = setup.method == "mle" and not self._has_too_few_first_steps()
         self.has_default_prior = not self.is_mle and self.v not in setup.priors
         self.exponent = np.zeros(self.configurations) if self.is_mle else self.prior.shape - 1
-        if setup.method == "map" and not self._is_variance_component(setup.expected):
-            self.exponent += self._coefficients / 2
+        if setup.method == "map":
+            self.exponent += self._exponent_of_coefficients()
         self.always_climbs = bool((np.abs(self.centres) < _FAR_ORIGIN * self.scales).all())
         # The objective has −log σ once for each value, and 2k times for the prior.
         log_sd_terms = setup.available.columns.n[-1] + 2 * self.exponent.sum()
         self.objective_offset = float(log_sd_terms * np.log(self.scales[-1]))
+
+    def _exponent_of_coefficients(self) -> Floats | float:
+        """Return what MAP adds to k."""
+        return 0.0 if self._is_variance_component(self.setup.expected) else self._coefficients / 2
 
     def _has_too_few_first_steps(self) -> bool:
         """Whether this is the first step of so few sequences that MLE would leave it no variance.
@@ -286,7 +290,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         if self._is_variance_component(expected):
             return not self._is_variance_component(self.setup.expected)
         ratios = self._variance_ratios(expected, replace(self._given_setup, expected=expected))
-        return bool(ratios.max() > 1 + _SETTLED_VARIANCE)
+        return bool(ratios.max() > 1 + SETTLED_VARIANCE)
 
     def _variance_ratios(
         self, statistics: GaussianStatistics, other: Setup[GaussianStatistics]
@@ -354,7 +358,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
     ) -> Floats:
         return self._posterior(statistics).draws(random, count)
 
-    def axes(self, statistics: GaussianStatistics, theta: Floats) -> RegressionAxes:
+    def axes(self, statistics: GaussianStatistics, theta: Floats) -> Axes[GaussianStatistics]:
         return RegressionAxes(self._posterior, statistics, theta)
 
     def widened(self, axes: Axes[GaussianStatistics], covariance: Blocks) -> "GaussianEstimator":
@@ -364,14 +368,17 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         return widened
 
     def marginals(self, statistics: GaussianStatistics, theta: Floats) -> Marginals:
-        return (self.corrected or self._posterior(statistics)).marginals()
+        return self._summary(statistics).marginals()
+
+    def _summary(self, statistics: GaussianStatistics) -> RegressionPosterior:
+        """Return the posterior of each configuration on its own."""
+        return self.corrected or self._posterior(statistics)
 
     def predictive(
         self, statistics: GaussianStatistics, rows: Rows, v: int
     ) -> tuple[Floats, Floats]:
         """Return the scale and degrees of freedom of Student's t, in rows that have all parents."""
-        posterior = self.corrected or self._posterior(statistics)
-        return posterior.predictive(*self.regressors.points(rows, v))
+        return self._summary(statistics).predictive(*self.regressors.points(rows, v))
 
     def log_evidence(self, statistics: GaussianStatistics) -> float:
         prior = (

@@ -26,12 +26,15 @@ from bnlearn_params.nodes.estimator import Estimator, Setup
 from bnlearn_params.nodes.gaussian.estimator import GaussianEstimator
 from bnlearn_params.nodes.gaussian.known import Known
 from bnlearn_params.nodes.gaussian.partly_fixed import PartlyFixedEstimator
+from bnlearn_params.nodes.gaussian.pooling.design import is_pooled
+from bnlearn_params.nodes.gaussian.pooling.estimator import PooledEstimator
 from bnlearn_params.nodes.gaussian.prior import NormalGamma
 from bnlearn_params.nodes.gaussian.regression import GaussianStatistics, line_of, squared_errors
 from bnlearn_params.nodes.gaussian.regressors import Regressors
 from bnlearn_params.nodes.imagined import NetworkPrior
 from bnlearn_params.nodes.local_model import DensityModel
 from bnlearn_params.nodes.notation import Entry, Notation
+from bnlearn_params.nodes.parent_moments import ParentMoments
 from bnlearn_params.nodes.table.layout import check_table_size
 
 
@@ -80,8 +83,12 @@ class GaussianModel(RegressionModel):
         check_table_size(graph.nodes[v], (*self.shape, self.width**2))
 
     def estimator(self, setup: Setup[GaussianStatistics]) -> Estimator[GaussianStatistics]:
-        cls = GaussianEstimator if setup.is_fixed is None else PartlyFixedEstimator
-        return cls(Regressors(self.graph, self.v), setup)
+        regressors = Regressors(self.graph, self.v)
+        if setup.is_fixed is not None:
+            return PartlyFixedEstimator(regressors, setup)
+        if setup.takes_default_prior(self.v) and is_pooled(self.shape, setup.available):
+            return PooledEstimator(regressors, setup)
+        return GaussianEstimator(regressors, setup)
 
     def notation(self, v: int) -> "GaussianNotation":
         return GaussianNotation(self.graph, v)
@@ -117,6 +124,9 @@ class GaussianModel(RegressionModel):
 
     def support(self, statistics: GaussianStatistics, v: int) -> Floats:
         return statistics.moments.n
+
+    def parent_moments(self, statistics: GaussianStatistics, v: int) -> ParentMoments | None:
+        return ParentMoments.of_configurations(self.graph, v, statistics.moments)
 
     def by_state(self, v: int, u: int) -> Ints:
         places = np.arange(self.size).reshape(*self.shape, -1)

@@ -8,16 +8,14 @@ estimators serve. No feature has two continuous parents, so the node is linear G
 """
 
 import math
-import operator
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from bnlearn_params.arrays import HALF_LOG_TAU, Codes, Flags, Floats, Ints, spans
+from bnlearn_params.arrays import HALF_LOG_TAU, Codes, Flags, Floats, Ints
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.density import ConditionalGaussian, LinearGaussian
-from bnlearn_params.engines.gaussian.moments import Moments, of_matrix
+from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
@@ -36,11 +34,9 @@ from bnlearn_params.nodes.gaussian.regression import GaussianStatistics, theta_o
 from bnlearn_params.nodes.gaussian.regressors import TermRegressors
 from bnlearn_params.nodes.local_model import AnyModel
 from bnlearn_params.nodes.notation import Entry
+from bnlearn_params.nodes.parent_moments import ParentMoments
 from bnlearn_params.nodes.regression_kind import TermsNotation, features_of
 from bnlearn_params.nodes.table.layout import check_table_size
-
-_MOST_MATRIX_CELLS = 2**20
-"""The design matrix is made in parts of this size, which stay in the cache."""
 
 
 class TermsDensity(ConditionalGaussian):
@@ -69,14 +65,7 @@ class TermsDensity(ConditionalGaussian):
         return np.asarray(-0.5 * residuals**2 - np.log(self.sd) - HALF_LOG_TAU)
 
     def summarise(self, codes: Codes, reals: Floats, weights: Floats) -> Moments:
-        def of_part(part: slice) -> Moments:
-            matrix = self.features.matrix(codes[:, part], reals[:, part])
-            return of_matrix(np.vstack([matrix, reals[-1, part]]), weights[part])
-
-        width = self.features.size + 1
-        parts = spans(len(weights), max(_MOST_MATRIX_CELLS // width, width))
-        moments = (of_part(slice(*part)) for part in parts)
-        return reduce(operator.add, moments, Moments.zeros(1, width))
+        return self.features.moments(codes, reals, weights)
 
 
 class TermsModel(RegressionModel):
@@ -105,11 +94,14 @@ class TermsModel(RegressionModel):
         return known._replace(slopes=known.slopes @ by_parent.T)
 
     def observe(self, rows: Rows, counts: Floats) -> GaussianStatistics:
-        moments = self.complete_summary(rows)
+        moments = self.features.moments(*self.complete_cases(rows))
         return GaussianStatistics(moments, column_moments(rows, self.reals))
 
     def counts(self, statistics: GaussianStatistics, v: int) -> Floats:
         return statistics.moments.n.reshape(())
+
+    def parent_moments(self, statistics: GaussianStatistics, v: int) -> ParentMoments:
+        return ParentMoments.of_features(self.features, statistics.moments)
 
     def with_states_reordered(self, thetas: Floats, v: int, u: int, order: Ints) -> Floats:
         matrix = self.features.reordering(self.discrete.index(u), order)

@@ -11,23 +11,26 @@ proportional odds, with the signs of statsmodels' `OrderedModel`:
 https://statsmodels.org/stable/generated/statsmodels.miscmodels.ordinal_model.OrderedModel.html
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Floats, Ints, logarithm
+from bnlearn_params.arrays import Codes, Floats, Ints, logarithm, spans
 from bnlearn_params.nodes.features import Features
 
 _LEAST_LOG = -1e300
 """Stands in for log 0, which would give NaN once it met a weight of zero or another log 0."""
+_FEWEST_PAIRED_LOGITS, _MOST_PAIRED = 3, 32
+_CASES_AT_ONCE = 4096
+"""The derivatives of so many cases stay in the cache."""
 
-_Derivatives = tuple[Floats, Callable[[int, int], Floats]]
-"""∂ log P / ∂z with the axes (logit, case), and a function from j, k to −∂² log P / ∂z_j ∂z_k.
-
-It is a function so that the second derivatives of all cases need never be held at once.
+_Derivatives = tuple[Floats, Callable[[Ints, Ints], Floats]]
+"""∂ log P / ∂z with the axes (logit, case), and a function from pairs j, k to
+−∂² log P / ∂z_j ∂z_k by (pair, case), so that those of all pairs need not be held at once.
 """
 
 
@@ -148,7 +151,7 @@ def _multinomial_derivatives(logs: Floats, states: Codes) -> _Derivatives:
     """With p the later states' probabilities: [observed] − p, and diag(p) − p pᵀ."""
     p = np.exp(logs[1:])
     is_observed = states == np.arange(1, len(logs))[:, None]
-    return is_observed - p, lambda j, k: p[j] * ((j == k) - p[k])
+    return is_observed - p, lambda j, k: p[j] * ((j == k)[:, None] - p[k])
 
 
 def _ordinal_logs(z: Floats, thresholds: Floats) -> Floats:
@@ -173,7 +176,33 @@ def _ordinal_derivatives(z: Floats, observed_logs: Floats, states: Codes) -> _De
     sign = (states == logit).astype(np.float64) - (states == logit + 1)
     g = sign * np.exp(np.minimum(2 * log_cdf - z - observed_logs, 300))  # so that g² is finite
     diagonal = g * (1 - 2 * np.exp(log_cdf))
-    return g, lambda j, k: g[j] * g[k] - (j == k) * diagonal[j]
+    return g, lambda j, k: g[j] * g[k] - (j == k)[:, None] * diagonal[j]
+
+
+def _hessian_blocks(
+    x: Floats, weights: Floats, second: Callable[[Ints, Ints], Floats], logits: int
+) -> Floats:
+    """Return Σ w · second(j, k) · x_a x_b over the cases, with the axes (a, j, b, k).
+
+    With many logits and few features, one product of their pairs is much quicker than one for each
+    pair of logits.
+    """
+    blocks, (j, k) = np.empty((len(x), logits, len(x), logits)), _pairs(logits)
+    if not _FEWEST_PAIRED_LOGITS <= logits <= _MOST_PAIRED or len(x) > min(len(j), _MOST_PAIRED):
+        for one, other in zip(j[:, None], k[:, None], strict=True):
+            block = (x * (weights * second(one, other))) @ x.T
+            blocks[:, one[0], :, other[0]] = blocks[:, other[0], :, one[0]] = block
+        return blocks
+    a, b = _pairs(len(x))
+    products = (x[a] * (x * weights)[b]) @ second(j, k).T
+    a, b = a[:, None], b[:, None]
+    blocks[a, j, b, k] = blocks[b, j, a, k] = blocks[a, k, b, j] = blocks[b, k, a, j] = products
+    return blocks
+
+
+@cache
+def _pairs(count: int) -> tuple[Ints, Ints]:
+    return np.triu_indices(count)
 
 
 def _by_chain_rule(
@@ -185,9 +214,7 @@ def _by_chain_rule(
     parameters have the axes (row of x, logit), which is how a multinomial θ is laid out.
     """
     (first, second), logits = derivatives, design.logits
-    blocks = np.empty((len(x), logits, len(x), logits))
-    for j, k in combinations_with_replacement(range(logits), 2):
-        blocks[:, j, :, k] = blocks[:, k, :, j] = (x * (weights * second(j, k))) @ x.T
+    blocks = _hessian_blocks(x, weights, second, logits)
     gradient, curvature = (x @ (first * weights).T).ravel(), blocks.reshape(len(x) * logits, -1)
     if not design.is_ordinal:
         return gradient, curvature
@@ -231,6 +258,12 @@ class LogisticCurve(_Curve):
     """The density for EM. Its summary of some cases is their log-likelihood, expanded at its θ."""
 
     def summarise(self, codes: Codes, reals: Floats, weights: Floats) -> Quadratic:
+        # Adding two expansions costs the cube of their size, so a large one takes more cases.
+        runs = spans(len(weights), max(_CASES_AT_ONCE, 32 * self.design.size))
+        parts = (self._expanded(codes[:, a:b], reals[:, a:b], weights[a:b]) for a, b in runs)
+        return reduce(operator.add, parts) if len(weights) else Quadratic.zero(self.design)
+
+    def _expanded(self, codes: Codes, reals: Floats, weights: Floats) -> Quadratic:
         design, cases, states = self.design, float(weights.sum()), codes[-1]
         if not cases or not design.logits:
             return Quadratic.zero(design)

@@ -29,6 +29,7 @@ from bnlearn_params.nodes.logistic.estimator import LogisticEstimator
 from bnlearn_params.nodes.logistic.notation import LogisticNotation
 from bnlearn_params.nodes.logistic.prior import imagined_cases
 from bnlearn_params.nodes.logistic.statistics import Expansion
+from bnlearn_params.nodes.parent_moments import ParentMoments
 from bnlearn_params.nodes.updates import Update, holds_back
 
 _MOST_ERROR = 1.0
@@ -138,14 +139,18 @@ class RowByRowLogistic(DensityModel[Expansion]):
         return _table(self.design, theta)
 
     def observe(self, rows: Rows, counts: Floats) -> Expansion:
-        """Return only what the prior needs, as the likelihood cannot be summed up without a θ."""
-        family = np.array([*self.graph.parents[self.v], self.v])
-        is_complete = rows.codes(family).min(axis=0) >= 0
+        """Return just the parents' moments, as the likelihood cannot be summed up without a θ."""
+        codes, reals, weights = self.complete_cases(rows)
         return replace(
             Expansion.empty(self.design),
             columns=column_moments(rows, self.density_scope.reals),
-            complete=float(rows.row_weights()[is_complete].sum()),
+            complete=float(weights.sum()),
+            features=self.design.terms.moments(codes, reals, weights),
         )
+
+    def parent_moments(self, statistics: Expansion, v: int) -> ParentMoments | None:
+        features = statistics.features
+        return ParentMoments.of_features(self.design.terms, features) if features else None
 
     def settled(self, observed: Expansion, counts: Floats) -> Expansion:
         return observed

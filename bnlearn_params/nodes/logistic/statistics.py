@@ -27,6 +27,8 @@ class Expansion:
         The weight of the rows that observe the whole family.
     points
         The completed rows themselves, within a Gibbs sweep. They are neither scaled nor saved.
+    features
+        The moments of the features in the rows that observe the whole family, where they are known.
     """
 
     quadratic: Quadratic
@@ -34,6 +36,7 @@ class Expansion:
     columns: Moments
     complete: float = 0.0
     points: tuple[Points, ...] = ()
+    features: Moments | None = None
 
     @staticmethod
     def at(theta: Floats, quadratic: Quadratic) -> "Expansion":
@@ -49,12 +52,14 @@ class Expansion:
         return Expansion(zero, zero, Moments.zeros(design.reals, 1))
 
     def __add__(self, other: "Expansion") -> "Expansion":
+        ours, theirs = self.features, other.features
         return Expansion(
             self.quadratic + other.quadratic,
             self.distance + other.distance,
             self.columns + other.columns,
             self.complete + other.complete,
             self.points + other.points,
+            ours + theirs if ours and theirs else ours or theirs,
         )
 
     def __mul__(self, factor: float) -> "Expansion":
@@ -63,6 +68,7 @@ class Expansion:
             self.distance * factor,
             self.columns * factor,
             self.complete * factor,
+            features=self.features and self.features * factor,
         )
 
     @property
@@ -95,14 +101,15 @@ class Expansion:
             quadratic.curvature,
             distance.linear,
             distance.constant,
+            moments_as_numbers(self.features) if self.features else (),
         )
         return np.concatenate(parts, axis=None)
 
     def with_numbers(self, numbers: Floats) -> "Expansion":
         design = self.quadratic.design
         size = design.size
-        cuts = np.cumsum([3, 3 * design.reals, design.features, size, size**2])
-        totals, columns, centre, linear, curvature, rest = np.split(numbers, cuts)
+        cuts = np.cumsum([3, 3 * design.reals, design.features, size, size**2, size + 1])
+        totals, columns, centre, linear, curvature, rest, last = np.split(numbers, cuts)
         complete, cases, constant = totals
         curvature = curvature.reshape(size, size)
         quadratic = Quadratic(design, cases, centre, constant, linear, curvature)
@@ -110,4 +117,6 @@ class Expansion:
             maximum = np.linalg.lstsq(curvature, linear)[0]
             rest = np.append(linear, -maximum @ linear / 2)
         distance = replace(quadratic, linear=rest[:-1].reshape(size), constant=float(rest[-1]))
-        return Expansion(quadratic, distance, moments_from(columns, design.reals, 1), complete)
+        features = moments_from(last, 1, design.features) if len(last) else None
+        of_columns = moments_from(columns, design.reals, 1)
+        return Expansion(quadratic, distance, of_columns, complete, features=features)

@@ -8,10 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import listed, shown, warn
-from bnlearn_params.graph.labels import Label
-from bnlearn_params.inference.evidence import Evidence
+from bnlearn_params.arrays import Floats, flat_index
+from bnlearn_params.data.rows import Rows
+from bnlearn_params.errors import advice, listed, shown, warn
 from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import ParameterPosterior
@@ -89,7 +88,7 @@ def warn_if_sign_is_assumed(
 
 
 def warn_if_extrapolated(
-    fit: Fit, cause: int, target: int, settings: Sequence[Label], case: Evidence
+    fit: Fit, cause: int, target: int, settings: Sequence[Floats], population: Sequence[Rows]
 ) -> None:
     """Warn where *positivity* fails: much of the population never had one of the settings.
 
@@ -110,45 +109,59 @@ def warn_if_extrapolated(
         parents = graph.discrete_parents(v)
         by_setting = np.moveaxis(rows.reshape(graph.shape(parents)), parents.index(cause), 0)
         others = [u for u in parents if u != cause]
-        for setting in settings:
-            code = graph.code(cause, setting)
-            for share, group, remedy in _unsupported(
-                fit, v, by_setting, code, others=others, case=case
-            ):
+        shares = _shares(by_setting.sum(0), others, population)
+        for code in np.flatnonzero(np.any(settings, axis=0)).tolist():
+            setting = graph.states(cause).labels[code]
+            for share, group, remedy in _unsupported(fit, v, by_setting, code, others, shares):
                 warn(
                     f"For {share:.0%} of the population, no case with the same {group} had "
                     f"{graph.name(cause)}={shown(setting)}. The effect on {graph.name(v)} is a "
                     f"guess there, and its interval may be too sure. {remedy}, or state how to "
-                    "extrapolate by the node's kind, such as kinds.Logistic."
+                    "extrapolate by the node's kind, such as kinds.Logistic, or by its terms."
                 )
                 return
 
 
-def _unsupported(
-    fit: Fit, v: int, cases: Floats, code: int, *, others: list[int], case: Evidence
-) -> Iterator[tuple[float, str, str]]:
-    """Yield the large shares of the population that lack a setting, with the group and a remedy.
+def _shares(cases: Floats, nodes: list[int], population: Sequence[Rows]) -> Floats:
+    """Return the share of the population in each configuration of some nodes.
 
-    `cases` has the axes of the cause and then of node v's `others` parents. The population is those
-    cases, as far as they agree with the evidence.
+    A node that the population does not always observe is spread as it is in the training `cases`.
+    """
+    codes = np.hstack([rows.codes(np.array(nodes, np.int64)) for rows in population])
+    has_gaps = codes.min(axis=1) < 0
+    known = cases.sum(tuple(np.flatnonzero(has_gaps)), keepdims=True)
+    cells = flat_index(codes * ~has_gaps[:, None], known.shape, codes.shape[1])
+    weights = np.concatenate([rows.row_weights() for rows in population])
+    shares = np.bincount(cells, weights, known.size).reshape(known.shape)
+    alike = np.full(cases.shape, known.size / cases.size)
+    return np.asarray(shares * np.divide(cases, known, out=alike, where=known > 0))
+
+
+def _unsupported(
+    fit: Fit, v: int, cases: Floats, code: int, others: list[int], population: Floats
+) -> Iterator[tuple[float, str, str]]:
+    """Yield the large shares of the `population` that lack a setting, with the group and a remedy.
+
+    `cases` has the axes of the cause and then of node v's `others` parents.
     """
     graph, overall = fit.joint.graph, cases[code].sum() / cases.sum()
-    population = cases.sum(0)
-    for axis, u in enumerate(others):
-        if (state := int(case.row.columns[u][0])) >= 0:
-            shape = [-1 if own == axis else 1 for own in range(len(others))]
-            population = population * (np.arange(graph.cards[u]) == state).reshape(shape)
-    if not (total := float(population.sum())):
-        return
     for axis, u in enumerate(others):
         rest = tuple(own for own in range(len(others)) if own != axis)
         is_lacking = cases[code].sum(rest) < _NO_CASES
         is_lacking &= overall * cases.sum(0).sum(rest) >= _EXPECTED_CASES
-        if (share := population.sum(rest)[is_lacking].sum() / total) >= _UNSUPPORTED_SHARE:
-            yield share, graph.name(u), "Ask about the groups that had both, by evidence"
+        if (share := population.sum(rest)[is_lacking].sum()) >= _UNSUPPORTED_SHARE:
+            yield share, graph.name(u), "Ask about the groups that had both, by evidence or data"
     # Rows that are empty by chance do no harm under a prior that learns them from the others.
     prior = priors_by_node(fit.joint.assembly, fit.config).get(v)
     if others and (fit.config.method == "mle" or isinstance(prior, BDeu | Symmetric)):
-        share = population[cases[code] < _NO_CASES].sum() / total
+        share = population[cases[code] < _NO_CASES].sum()
         if share >= _UNSUPPORTED_SHARE:
             yield share, "other parents", "Use the default method and prior"
+
+
+def warn_if_weights_are_left_out(fit: Fit) -> None:
+    if fit.sufficient.weighting.rows:
+        warn(
+            "The model was fitted with weights, but these rows have none, so each counts once. If "
+            f"they have weights too, give {advice('weights=', '--weights')}."
+        )
