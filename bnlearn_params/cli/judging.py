@@ -8,7 +8,7 @@ from typer import Argument, Option
 import bnlearn_params as bp
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions
-from bnlearn_params.cli.parsing import evidence_from, read_model
+from bnlearn_params.cli.parsing import evidence_from, read_model, setting_from
 from bnlearn_params.cli.printing import aligned, interval_note, print_result, printable
 from bnlearn_params.errors import one_of
 from bnlearn_params.files import replacing
@@ -43,15 +43,34 @@ def effect(
     findings: _BareEvidence = None,
     *,
     evidence: options.Evidence = None,
-    value: Annotated[list[str] | None, Option(help="A setting to compare. Repeatable.")] = None,
+    value: Annotated[
+        list[str] | None, Option(help="A setting to compare, or a lottery a:0.4|b:0.6. Repeatable.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="Average over the rows of this file.")] = None,
+    files: DataOptions,
+    scale: Annotated[str, Option(help="difference, ratio or odds_ratio.")] = "difference",
+    weights: options.Weights = None,
+    unknown: options.Unknown = "error",
     level: options.Level = 0.95,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Print what setting a cause does to a target, with intervals on the differences."""
+    """Print what setting a cause does to a target, with intervals on the contrasts."""
     model = read_model(network)
     given = evidence_from(model, [*(findings or ()), *(evidence or ())])
-    frame = bp.effect(model, target, cause, given, level=level, values=value or None, seed=seed)
+    frame = bp.effect(
+        model,
+        target,
+        cause,
+        given,
+        level=level,
+        values=[setting_from(model, cause, text) for text in value] if value else None,
+        seed=seed,
+        data=files.open(data) if data else None,
+        scale=scale,
+        weights=weights,
+        unknown=unknown,
+    )
     records = frame.reset_index(allow_duplicates=True).to_dict("records")
     sort = frame.attrs.get("interval", "")
     for record in records if sort else ():

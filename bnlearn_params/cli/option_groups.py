@@ -15,8 +15,12 @@ from typer import Option
 import bnlearn_params as bp
 from bnlearn_params.cli.options import Weights
 from bnlearn_params.cli.parsing import bins_from, node_and_value, read_structure
-from bnlearn_params.cli.spec import KINDS, Spec, check_spec, read_spec
+from bnlearn_params.cli.spec import KINDS, Spec, check_spec, read_spec, read_terms_of, with_options
+from bnlearn_params.errors import BayesNetError
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.structure import StructureLike, graph_of
+from bnlearn_params.kinds import Gaussian
+from bnlearn_params.nodes.regression_kind import RegressionKind
 
 _Text = str | None
 _Texts = list[str] | None
@@ -60,6 +64,12 @@ class ModelOptions:
     ] = None
     gaussian: Annotated[_Texts, Option(help="A node that is a number. Repeatable.")] = None
     logistic: Annotated[_Texts, Option(help="A logistic node. Repeatable.")] = None
+    transform: Annotated[
+        _Texts, Option(help="A skewed number: cost=log or cost=yeo-johnson. Repeatable.")
+    ] = None
+    terms: Annotated[
+        _Texts, Option(help="A regression's terms: y=additive, or y=a,x,a:x. Repeatable.")
+    ] = None
     spec: Annotated[
         Path | None, Option(help="A TOML file of kinds, bins, priors and constraints.")
     ] = None
@@ -84,6 +94,7 @@ class ModelOptions:
             for item in items or ():
                 names = [item] if graph.index.matches(item) else item.split(",")
                 spec.kinds |= {graph.nodes[graph.position(name)]: kind for name in names}
+        self._add_options(graph, spec)
         if spec.states or spec.kinds:
             declared = bp.Structure(structure, states=spec.states, kinds=spec.kinds)
             if not (spec.fixed or self.fixed) or declared != bp.Structure(structure):
@@ -95,6 +106,21 @@ class ModelOptions:
         roles = {"hidden": self.hidden or (), "fixed": fixed}
         knowledge = {"constraints": spec.constraints, "interventions": spec.interventions}
         return structure, spec, {**flags, **roles, **knowledge}
+
+    def _add_options(self, graph: Graph, spec: Spec) -> None:
+        """Give kinds their transforms and terms. A transform makes a table Gaussian."""
+        for item in self.transform or ():
+            node, name = node_and_value(graph, item)
+            kind = spec.kinds.get(node, graph.kinds[graph.position(node)])
+            kind = kind if isinstance(kind, Gaussian) else Gaussian()
+            spec.kinds[node] = Gaussian(name, kind.terms)
+        for item in self.terms or ():
+            node, text = node_and_value(graph, item)
+            kind = spec.kinds.get(node, graph.kinds[graph.position(node)])
+            if not isinstance(kind, RegressionKind):
+                raise BayesNetError(f"--terms {item} needs --gaussian {node} or --logistic {node}.")
+            terms = text if text == "additive" else [term.strip() for term in text.split(",")]
+            spec.kinds[node] = with_options(kind, terms=read_terms_of(graph, node, terms))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

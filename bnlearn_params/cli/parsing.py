@@ -75,6 +75,15 @@ def evidence_from(model: Model, items: Iterable[str] | None) -> Findings:
     return evidence
 
 
+def setting_from(model: Model, node: str, text: str) -> str | dict[str, float]:
+    """Read a state or a number, or a lottery such as a:0.4|b:0.6."""
+    graph = graph_of(model)
+    states = graph.declared[graph.position(node)]
+    if states is None or states.matches(text) or ":" not in text:
+        return text
+    return dict(map(_state_and_likelihood, text.split("|")))
+
+
 def _state_and_likelihood(text: str) -> tuple[str, float]:
     state, _, number = text.rpartition(":")
     try:

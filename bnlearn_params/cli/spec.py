@@ -6,7 +6,7 @@
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ _Toml = dict[str, Any]
 
 _CONSTRAINT_KEYS = "increases_with", "decreases_with", "between"
 _STATE_KEYS = "states", "bins", "closed", "labels"
-_NODE_KEYS = "kind", "absent", *_STATE_KEYS, "prior", *_CONSTRAINT_KEYS, "set_when", "fixed"
+_KIND_KEYS = "kind", "absent", "transform", "terms"
+_NODE_KEYS = *_KIND_KEYS, *_STATE_KEYS, "prior", *_CONSTRAINT_KEYS, "set_when", "fixed"
 KINDS = {
     "table": Table(),
     "gaussian": Gaussian(),
@@ -96,6 +97,31 @@ def _check_keys(table: object, known: Sequence[str]) -> None:
     for key in table:
         if key not in known:
             raise BayesNetError(f"there is no key {shown(key)}. {nearest(key, known)}")
+
+
+def with_options(kind: Kind, **options: Any) -> Kind:
+    """Return a kind with a `transform` or with `terms`, or say that it takes none."""
+    for key in options:
+        if not hasattr(kind, key):
+            takers = "gaussian" if key == "transform" else "gaussian, logistic or ordinal"
+            raise BayesNetError(f"only a {takers} node takes {key}.")
+    return replace(kind, **options)  # type: ignore[type-var]
+
+
+def read_terms_of(graph: Graph, node: Label, terms: object) -> object:
+    """Find the parents that some terms name. One may be a list, or text as in "a:x" or "y(t-1)"."""
+    if not isinstance(terms, list):
+        return terms
+    parents = {str(parent): parent for parent in graph.parent_names(graph.position(node))}
+
+    def term(item: object) -> object:
+        if isinstance(item, str) and item not in parents and ":" in item:
+            item = [name.strip() for name in item.split(":")]
+        if isinstance(item, list):
+            return tuple(parents.get(str(name), name) for name in item)
+        return parents.get(str(item), item)
+
+    return list(map(term, terms))
 
 
 def _kind(entry: _Toml) -> Kind:
@@ -167,12 +193,19 @@ def _read_key(spec: Spec, graph: Graph, node: Label, entry: _Toml, key: str) -> 
     match key:
         case "absent" if not str(entry.get("kind")).startswith("noisy"):
             raise BayesNetError("it has no use without a noisy kind.")
+        case "transform" | "terms" if entry.get("kind") not in tuple(KINDS):
+            raise BayesNetError('it has no use without a kind such as kind = "gaussian".')
         case "closed" | "labels" if "bins" not in entry:
             raise BayesNetError("it has no use without bins.")
         case "states" | "bins" if node in spec.states:
             raise BayesNetError("a node has states or bins, not both.")
         case "kind":
             spec.kinds[node] = _kind(entry)
+        case "transform":
+            spec.kinds[node] = with_options(spec.kinds[node], transform=entry[key])
+        case "terms":
+            terms = read_terms_of(graph, node, entry[key])
+            spec.kinds[node] = with_options(spec.kinds[node], terms=terms)
         case "states":
             spec.states[node] = checked_labels(node, entry[key])
         case "bins":
@@ -215,7 +248,7 @@ def read_spec(path: Path, graph: Graph) -> Spec:
     for name, entry in document.get("nodes", {}).items():
         with _blaming(path, f"nodes.{name}"):
             _check_keys(entry, _NODE_KEYS)
-        for key in entry:
+        for key in sorted(entry, key=lambda key: key != "kind"):  # which other keys add to
             with _blaming(path, f"nodes.{name}.{key}"):
                 _read_key(spec, graph, graph.nodes[graph.position(name)], entry, key)
     return spec

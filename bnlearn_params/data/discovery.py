@@ -6,6 +6,8 @@ looked at these states, likely mistakes draw a warning: a column of measurements
 totals, or one label spelt in two ways.
 """
 
+import math
+import re
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +26,13 @@ from bnlearn_params.graph.states import States, has_own_order
 _FEWEST_SUSPECT = 10
 """A column with fewer distinct values than this is never suspected of not being discrete."""
 _MOST_WHOLE_NUMBERS = 50
-"""A column with more distinct whole numbers than this looks continuous."""
+"""A column with more distinct whole numbers than this looks continuous, unless they are codes."""
+_NAME_OF_CODES = re.compile(
+    "id|code|site|centre|center|clinic|hospital|ward|school|class|cluster|group|stratum|region|"
+    "district|county|zip|postcode|farm|plant|batch|subject|patient",
+    re.IGNORECASE,
+)
+_SPARSE = 10
 _MOST_RARE_LABELS = 20
 """A column with more labels than this looks like ids, if they average under two rows each."""
 _SAMPLE_SIZE = 1000
@@ -200,6 +208,24 @@ def _warn_of_lookalikes(node: Label, labels: list[Label]) -> None:
             return
 
 
+def _are_codes(node: Label, states: list[Label]) -> bool:
+    """Whether whole numbers that recur stand for sites or the like, and not for amounts.
+
+    Their name may say so. Or they count from 0 or 1 with no hole, which the tail of a measurement
+    would have. Or they all have the same length, and use few of the numbers of that length.
+    """
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(node))
+    if words and _NAME_OF_CODES.fullmatch(words[-1]):
+        return True
+    numbers = [as_number(str(state)) for state in states]
+    if len(codes := sorted(int(x) for x in numbers if x is not None)) < len(states):
+        return False
+    places = (codes[-1] - codes[0]) // (math.gcd(*(x - codes[0] for x in codes)) or 1) + 1
+    if codes[0] in (0, 1):
+        return codes[-1] - codes[0] < len(codes)
+    return len(str(codes[0])) == len(str(codes[-1])) and places > _SPARSE * len(codes)
+
+
 def _warn_if_not_discrete(node: Label, states: list[Label], rows: int) -> None:
     if (count := len(states)) < _FEWEST_SUSPECT:
         return
@@ -207,7 +233,8 @@ def _warn_if_not_discrete(node: Label, states: list[Label], rows: int) -> None:
     is_numeric = None not in numbers
     has_fractions = any(number is not None and number != number.to_integral() for number in numbers)
     are_rare = count == rows or count > max(rows / 2, _MOST_RARE_LABELS)
-    if is_numeric and (has_fractions or (count > _MOST_WHOLE_NUMBERS and not are_rare)):
+    are_many = count > _MOST_WHOLE_NUMBERS and not are_rare
+    if is_numeric and (has_fractions or (are_many and not _are_codes(node, states))):
         looks = "continuous"
     elif are_rare:
         looks = "like an identifier or continuous" if is_numeric else "like an identifier"

@@ -35,6 +35,7 @@ from bnlearn_params.learning.over_time import reader_for
 from bnlearn_params.learning.problem import Point, Problem
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.search.race import run_em
+from bnlearn_params.learning.shapes import warn_if_not_normal
 from bnlearn_params.learning.updating import Past, warn_if_moved, warn_if_stale, zeros_kept
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.cases import Cases
@@ -48,12 +49,18 @@ from bnlearn_params.nodes.table.priors import PseudoCounts
 
 
 class FitRequest(NamedTuple):
-    """What to fit. `given` is the θ from which fixed nodes keep theirs; an update has a `past`."""
+    """What to fit.
+
+    `given` is the θ from which fixed nodes keep theirs; an update has a `past`.
+
+    Only the fit that a user will see `checks_shapes`, and not one that is a step of another job.
+    """
 
     graph: Graph
     config: FitConfig
     given: Floats | None = None
     past: Past | None = None
+    checks_shapes: bool = False
 
 
 class _Estimate(NamedTuple):
@@ -73,12 +80,13 @@ def fit_blocks(
     sample: Sample | None = None,
 ) -> Fit:
     """Read the blocks once, and run EM on the rows that need it. A survey's are its `sample`."""
-    graph, config, given, past = request
+    graph, config, given, past, checks_shapes = request
     assembly, start = assembly_of(graph), None
     if options.start is not None and (config.missing == "em" or assembly.needs_passes):
         theirs = joint_of(options.start)
         start = assembly.aligned(theirs.theta, theirs.graph, "the start")
-    reading, shards = blocks.split(reader_for(graph, config, given, start), settings.em_bytes)
+    reader = replace(reader_for(graph, config, given, start), keeps_sample=checks_shapes)
+    reading, shards = blocks.split(reader, settings.em_bytes)
     _check_rows(request, reading)
     estimators, settled = _estimators(request, reading, start)
     estimators, notes = (estimators, ()) if past else with_conventions(estimators)
@@ -124,7 +132,7 @@ def _estimators(
     request: FitRequest, reading: Reading, start: Floats | None
 ) -> tuple[Estimators, Statistics]:
     """Return the estimators, and the statistics that stay the same in every pass of EM."""
-    graph, config, given, past = request
+    graph, config, given, past, _ = request
     assembly, expected = assembly_of(graph), None
     available, settled = reading.sufficient.statistics, reading.settled
     if past:
@@ -196,6 +204,7 @@ def _finished(
         history = replace(history, design=rows.sample.description)
     sufficient = replace(sufficient, statistics=estimate.statistics)
     joint = Joint(graph, theta)
+    warn_if_not_normal(joint, reading.sample, config.fixed)
     fit = Fit(
         joint, config, sufficient, estimators.available, estimators.stored, history, estimate.cases
     )

@@ -224,7 +224,7 @@ def fit(
             constraints=constraints,
             interventions=interventions,
         )
-        options = read_options(em)
+        request, options = request._replace(checks_shapes=True), read_options(em)
         result = _fit_data(request, data, intake_for(request.config, weights, progress), options)
     if isinstance(structure, Network):
         result = with_note_on_given_tables(result)

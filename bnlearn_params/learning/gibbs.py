@@ -12,6 +12,7 @@ Where discrete rows repeat, the I-step draws the counts of all their cases at on
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from itertools import chain, cycle, islice, repeat, starmap
 from typing import Any
@@ -50,8 +51,9 @@ from bnlearn_params.learning.problem import Problem
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.relabelling import align_labels
 from bnlearn_params.learning.search.race import modes
+from bnlearn_params.learning.shapes import warn_if_not_normal
 from bnlearn_params.learning.shared_draws import with_shared_trends
-from bnlearn_params.model.assembly import Assembly, assembly_of
+from bnlearn_params.model.assembly import Assembly, Joint, assembly_of
 from bnlearn_params.model.counts import Counts
 from bnlearn_params.model.draws import WORST_R_HAT, Chains, PosteriorDraws
 from bnlearn_params.model.estimators import Estimators, Priors
@@ -122,7 +124,7 @@ def sample_posterior(
     ((4, 1000, 2), [0.8, 0.2])
     """
     draws, chains = whole_number("draws", draws, 8), whole_number("chains", chains, 1)
-    graph, config, given, _ = read_request(
+    graph, config, given, *_ = read_request(
         structure,
         "bayes",
         prior,
@@ -136,7 +138,8 @@ def sample_posterior(
         reading, parts = Reading(sufficient, sufficient.statistics, sufficient.rows), []
     else:
         graph, blocks = learning_blocks(graph, data, intake_for(config, weights, progress))
-        reading, shards = blocks.split(reader_for(graph, config, given, None), settings.em_bytes)
+        reader = replace(reader_for(graph, config, given, None), keeps_sample=True)
+        reading, shards = blocks.split(reader, settings.em_bytes)
         parts = list(chain(*shards)) if require_rows(reading).shard_weight else []
     assembly = assembly_of(graph)
     thetas = _allocate(assembly, chains, draws)
@@ -154,6 +157,7 @@ def sample_posterior(
         warn_if_unidentified(estimators, reading.longest_sequence)
         unaligned = align_labels(sampler.problem(), thetas, first)
         _warn_if_chains_disagree(PosteriorDraws(drawn), unaligned)
+    warn_if_not_normal(Joint(graph, thetas[0].mean(0)), reading.sample, config.fixed)
     thetas = with_shared_trends(estimators, thetas, reading.weight, random)
     return PosteriorDraws(drawn._replace(thetas=thetas))
 

@@ -60,6 +60,8 @@ class Reading:
         The most steps that a case has.
     pilot
         Some of the rows of the blocks that have gaps, for EM's starts.
+    sample
+        Some of all the rows, if the reader keeps them, to judge the shapes of numbers by.
     """
 
     sufficient: SufficientStatistics
@@ -72,6 +74,7 @@ class Reading:
     skipped_steps: int = 0
     longest_sequence: int = 1
     pilot: Pilot = field(default_factory=Pilot)
+    sample: Pilot = field(default_factory=Pilot)
 
     def __add__(self, other: "Reading") -> "Reading":
         return Reading(
@@ -85,6 +88,7 @@ class Reading:
             self.skipped_steps + other.skipped_steps,
             max(self.longest_sequence, other.longest_sequence),
             self.pilot + other.pilot,
+            self.sample + other.sample,
         )
 
 
@@ -109,6 +113,7 @@ class Reader:
     remedy: str = ""
     required: Floats | None = None
     constrained: Floats | None = None
+    keeps_sample: bool = False
 
     def __call__(self, rows: Rows) -> tuple[Reading, Shard]:
         try:
@@ -126,6 +131,8 @@ class Reader:
         reading = reduce(operator.add, readings)
         if shard and self.missing == "em":
             reading = replace(reading, pilot=Pilot.of(self._alone(rows), rows.is_first))
+        if self.keeps_sample and self.graph.continuous:
+            reading = replace(reading, sample=Pilot.of(_as_observed(self._alone(rows)), None))
         return reading, shard
 
     def _families(self, rows: Rows) -> dict[int, tuple[Codes, Floats]]:
@@ -218,6 +225,13 @@ class Reader:
         weight = weighting.total if weighting.rows else float(len(rows))
         sources = (rows.origin.file,) if rows.origin and rows.origin.file else ()
         return Reading(sufficient, settled, weight, shard.weight, sources), shard
+
+
+def _as_observed(rows: Rows) -> Rows:
+    """Return the rows without the numbers that were set by hand."""
+    are_set = rows.interventions.items()
+    blanked = {v: np.where(marks, np.nan, rows.reals[v]) for v, marks in are_set if v in rows.reals}
+    return replace(rows, reals=rows.reals | blanked)
 
 
 def _detached(rows: Rows) -> Rows:

@@ -42,6 +42,7 @@ from bnlearn_params.engines.components.split_kernels import BARREN
 from bnlearn_params.engines.density import DensityScope, directions_of
 from bnlearn_params.engines.gaussian.least_squares import log_diagonals, mean_and_root, triangulated
 from bnlearn_params.engines.gaussian.quadrature import (
+    MOST_GRID_DIMENSIONS,
     GaussianSum,
     Rule,
     rough_rule_for,
@@ -181,6 +182,8 @@ class Cluster(EvidenceFactor):
         stacked = np.concatenate(parts)
         read = sorted({self.column[v] for d in scopes for v in d.reals} & set(range(n)))
         directions = stacked if len(stacked) < len(read) else np.eye(n)[read]
+        if densities.is_rough and len(directions) > MOST_GRID_DIMENSIONS:
+            return directions, rough_rule_for(len(directions))
         # Only a regression's directions are as long as its slopes, which say how steep it is.
         if not (densities.is_rough and all(d.has_terms for d in scopes)):
             return directions, rule_for(len(directions))

@@ -16,6 +16,7 @@ from bnlearn_params.arrays import Floats, log_sum_exp
 
 _GRIDS = {1: (161, 8.0), 2: (49, 6.0)}
 """By dimension: the points along each axis, and how many sds they reach from the centre."""
+MOST_GRID_DIMENSIONS = max(_GRIDS)
 _ROUGH_GRIDS = {1: (1.0, 0.5, 8.0), 2: (2.0, 0.8, 5.0)}
 """By dimension: the most that a logit may rise in one step, the longest step, and the reach."""
 _SOBOL_POINTS, _ROUGH_SOBOL_POINTS = 8192, 256
@@ -64,7 +65,7 @@ def rule_for(dimensions: int) -> Rule:
     return _sobol(dimensions, _SOBOL_POINTS)
 
 
-def rough_rule_for(dimensions: int, steepness: float) -> Rule:
+def rough_rule_for(dimensions: int, steepness: float = 0.0) -> Rule:
     """Return a rule with fewer points, for logistic curves that rise by `steepness` in one sd.
 
     Such a curve has poles at ±πi / steepness, so a grid's error is about exp(−2π² / (steepness ·

@@ -201,6 +201,7 @@ def _warn(
     warnings.warn_if_sign_is_assumed(posterior, cause, target, observed)
     if posterior.fit:
         warnings.warn_if_extrapolated(posterior.fit, cause, target, settings, rows)
+        warnings.warn_if_shrunk(posterior.fit, cause, target)
         warn_if_parents_are_dependent(posterior.fit, cause, target, observed, has_data=has_data)
     posterior.warn_if_poor({cause, target, *observed})
 

@@ -14,6 +14,7 @@ from bnlearn_params.errors import advice, listed, shown, warn
 from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import ParameterPosterior
+from bnlearn_params.nodes.logistic.estimator import LogisticEstimator
 from bnlearn_params.nodes.table.constraints import Monotone
 from bnlearn_params.nodes.table.priors import BDeu, Symmetric
 
@@ -21,6 +22,7 @@ _UNSUPPORTED_SHARE = 0.1
 """An effect draws a warning if this share of its population was never seen under a setting."""
 _EXPECTED_CASES = 10.0
 """A group lacks a setting by more than chance if it should have had so many cases of it."""
+_MOST_SHRINKAGE = 0.2
 _NO_CASES = 0.5
 """Fewer cases than this, which EM may have filled in, are none."""
 
@@ -165,3 +167,23 @@ def warn_if_weights_are_left_out(fit: Fit) -> None:
             "The model was fitted with weights, but these rows have none, so each counts once. If "
             f"they have weights too, give {advice('weights=', '--weights')}."
         )
+
+
+def warn_if_shrunk(fit: Fit, cause: int, target: int) -> None:
+    """Warn if a logistic node on the way has a prior that was learned to predict well."""
+    graph = fit.joint.graph
+    for v in sorted(graph.with_ancestors({target}) - {cause}) if fit.has_intervals else ():
+        estimator = fit.estimator_of(v)
+        if isinstance(estimator, LogisticEstimator) and cause in graph.with_ancestors({v}):
+            share = estimator.shrinkage(
+                fit.statistics_of(v), fit.joint.assembly.local(fit.joint.theta, v)[1]
+            )
+            if share > _MOST_SHRINKAGE:
+                warn(
+                    f"From so few cases, the default prior shrinks the coefficients of "
+                    f"{graph.name(v)} by about {share:.0%}. That predicts better, but pulls this "
+                    "effect toward none and leaves it partly confounded. To estimate an effect, "
+                    + advice(
+                        'give it terms="additive".', f"give --terms {graph.nodes[v]}=additive."
+                    )
+                )

@@ -23,6 +23,7 @@ from bnlearn_params.nodes.axes import Axes, Blocks, NormalAxes
 from bnlearn_params.nodes.estimator import Estimator, Marginals, Setup
 from bnlearn_params.nodes.logistic.curve import Design, LogisticCurve, Points, Quadratic
 from bnlearn_params.nodes.logistic.prior import EFFECT_SD, free_coordinates, prior_precision
+from bnlearn_params.nodes.logistic.scale import is_thin, learned_scale
 from bnlearn_params.nodes.logistic.slice_sampling import slice_step
 from bnlearn_params.nodes.statistics import S
 
@@ -37,6 +38,7 @@ _LEAST_INFORMATION = 1e-4
 _LONGEST_STEP = 5.0
 """In any one free coordinate. Where the curve is flat, Newton's own step would overshoot."""
 _MOST_STEPS = 200
+_MOST_RESCALINGS = 5
 _WARMUP = 20
 """The steps of slice sampling that are thrown away. Few are needed, as it starts near the mode."""
 
@@ -54,6 +56,8 @@ class LogisticEstimator(Estimator[S]):
         Reads the local model's statistics. It always gives the cases if the family `is_counted`.
     imagined
         An expert's cases, which take the place of the default prior.
+    may_learn_scale
+        Whether the prior's `effect_sd` is to be learned, if the cases are few.
 
     Attributes
     ----------
@@ -76,6 +80,7 @@ class LogisticEstimator(Estimator[S]):
         likelihood_of: Callable[[S], Likelihood],
         is_counted: bool,
         imagined: Points | None,
+        may_learn_scale: bool,
     ) -> None:
         self.name, self.design, self.cases, self.likelihood_of = name, design, cases, likelihood_of
         self.always_climbs, self.is_mle = is_counted, setup.method == "mle" or setup.imitates_mle
@@ -93,6 +98,10 @@ class LogisticEstimator(Estimator[S]):
         thresholds = design.logits if design.is_ordinal and not self.is_fixed[:1].any() else 0
         self.differences = np.diff(np.eye(thresholds, design.size), axis=0)
         self._last_laplace: tuple[Points, tuple[Floats, Floats]] | None = None
+        self._widest, self.effect_sd, self.is_counted = self.precision, EFFECT_SD, is_counted
+        self.learns_scale = may_learn_scale and setup.is_fixed is None and is_thin(design, cases)
+        if self.learns_scale:
+            self._learn_scale(setup)
 
     def _basis(self) -> Floats:
         """Apply Gram–Schmidt to the moves of the point with each parameter that is learned."""
@@ -137,6 +146,62 @@ class LogisticEstimator(Estimator[S]):
         quadratic = self._expanded(self.likelihood_of(statistics), theta)
         by_point = self._derivatives(quadratic, self.to_free(theta))[0]
         return (by_point * self.units) @ self.design.centring(self.centre)
+
+    # Learning the prior's scale
+
+    def _learn_scale(self, setup: Setup[S]) -> None:
+        """Counts give it at once. Any other node must first be fitted, and is then contradicted."""
+        if setup.stored is not None:
+            self._set_scale(float(setup.stored[0]))
+        if self.is_counted and setup.stored is None:
+            for _ in range(_MOST_RESCALINGS):
+                if (scale := self._scale_for(setup.available)) == self.effect_sd:
+                    break
+                self._set_scale(scale)
+        elif not self.is_counted and setup.expected is not None and setup.stage == "em":
+            self._set_scale(self._scale_for(setup.expected))
+        self.stored = np.array([self.effect_sd])
+
+    def _set_scale(self, effect_sd: float) -> None:
+        logits = self.design.logits
+        self.effect_sd, self.precision = effect_sd, self._widest.copy()
+        self.precision[logits:, logits:] *= (EFFECT_SD / effect_sd) ** 2
+
+    def _scale_for(self, statistics: S) -> float:
+        likelihood = self.likelihood_of(statistics)
+        if isinstance(likelihood, Points):
+            likelihood = self._expanded(likelihood, self._mode(likelihood, None))
+        if not is_thin(self.design, likelihood.cases):
+            return EFFECT_SD
+        centred = likelihood.recentred(self.centre)
+        curvature = centred.curvature / np.outer(self.units, self.units)
+        return learned_scale(
+            centred.linear / self.units, curvature, self._widest, self.design.logits
+        )
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.learns_scale and not self.is_counted
+
+    def is_contradicted(self, expected: S) -> bool:
+        return self.is_provisional and self._scale_for(expected) != self.effect_sd
+
+    def shrinkage(self, statistics: S, theta: Floats) -> float:
+        """Return the share of its coefficients that a learned prior decides, from Λ (H + Λ)⁻¹."""
+        if self.effect_sd == EFFECT_SD:
+            return 0.0
+        shares = np.linalg.solve(
+            self.curvature(self.likelihood_of(statistics), theta), self.precision
+        )
+        return float(shares.diagonal()[self.design.logits :].mean())
+
+    def notes(self, statistics: S, theta: Floats) -> list[str]:
+        if not (share := self.shrinkage(statistics, theta)):
+            return []
+        return [
+            f"The coefficients of {self.name} are shrunk by about {share:.0%}, under a learned "
+            f"prior sd of {self.effect_sd:.2g}."
+        ]
 
     # Newton's method
 

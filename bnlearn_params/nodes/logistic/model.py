@@ -7,6 +7,7 @@ its rows are read again at each θ.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from bnlearn_params.nodes.logistic.notation import LogisticNotation
 from bnlearn_params.nodes.logistic.prior import imagined_cases
 from bnlearn_params.nodes.logistic.statistics import Expansion
 from bnlearn_params.nodes.parent_moments import ParentMoments
+from bnlearn_params.nodes.regression_kind import terms_of
 from bnlearn_params.nodes.updates import Update, holds_back
 
 _MOST_ERROR = 1.0
@@ -49,6 +51,11 @@ def _imagined(graph: Graph, v: int, design: Design, prior: Prior | None) -> Poin
         return None
     curve = LogisticCurve(design, prior.parameters(graph, v))
     return imagined_cases(curve, prior.parent_cases(graph, v))
+
+
+def _may_learn_scale(graph: Graph, v: int, setup: Setup[Any]) -> bool:
+    """Terms ask for a regression as it is published, so their prior stays wide."""
+    return setup.takes_default_prior(v) and terms_of(graph, v) is None
 
 
 def _reordered(design: Design, thetas: Floats, member: int, order: Ints) -> Floats | None:
@@ -88,6 +95,7 @@ class CountedLogistic(TabularModel):
             likelihood_of=self._weighted_cases,
             is_counted=True,
             imagined=_imagined(self.graph, self.v, self.design, setup.priors.get(self.v)),
+            may_learn_scale=_may_learn_scale(self.graph, self.v, setup),
         )
 
     def _weighted_cases(self, counts: Floats) -> Points:
@@ -124,6 +132,7 @@ class RowByRowLogistic(DensityModel[Expansion]):
             likelihood_of=_cases_or_quadratic,
             is_counted=False,
             imagined=_imagined(self.graph, self.v, self.design, setup.priors.get(self.v)),
+            may_learn_scale=_may_learn_scale(self.graph, self.v, setup),
         )
 
     def with_states_reordered(self, thetas: Floats, v: int, u: int, order: Ints) -> Floats | None:

@@ -48,7 +48,7 @@ def free_coordinates(terms: Features, columns: Moments) -> tuple[Floats, Floats]
     return terms.shares * terms.of_reals(means, 1), np.hypot(terms.of_reals(scales, 1), sizes)
 
 
-def prior_precision(design: Design, columns: Moments, effect_sd: float = EFFECT_SD) -> Floats:
+def prior_precision(design: Design, columns: Moments) -> Floats:
     """Return Λ in free coordinates. It does not matter which state of a node is its first."""
     logits, units = design.logits, free_coordinates(design.terms, columns)[1]
     of_features = _of_features(design.terms, *centres_and_scales(columns)) / np.outer(units, units)
@@ -56,7 +56,7 @@ def prior_precision(design: Design, columns: Moments, effect_sd: float = EFFECT_
     of_intercepts = np.eye(logits) if design.is_ordinal else within_row
     precision = np.zeros((design.size, design.size))
     precision[:logits, :logits] = of_intercepts / _INTERCEPT_SD**2
-    precision[logits:, logits:] = np.kron(of_features, within_row) / effect_sd**2
+    precision[logits:, logits:] = np.kron(of_features, within_row) / EFFECT_SD**2
     return precision
 
 
