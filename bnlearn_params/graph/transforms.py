@@ -80,7 +80,8 @@ class YeoJohnson(Transform):
     With λ < 0 that never passes −1/λ, so the top of a normal would have no x, and no mean would
     exist. Past the `span` of the training values, z therefore goes on as a straight line in
     u = log(1 + x), with the slope that it has on average within the span. With λ > 2 the same
-    holds at the lower end.
+    holds at the lower end. With λ < −1 or λ > 3 it holds at both, since such a power would put a
+    new value just outside the span hundreds of sds away.
     """
 
     name = "yeo-johnson"
@@ -94,12 +95,15 @@ class YeoJohnson(Transform):
         if 0 <= self.power <= 2:
             return -np.inf, np.inf, 1.0
         bounded_side = np.maximum if self.power < 0 else np.minimum
-        ends = bounded_side(signed_logs(np.array(self.span)), 0)
+        ends, is_extreme = signed_logs(np.array(self.span)), not -1 <= self.power <= 3
+        ends = ends if is_extreme else bounded_side(ends, 0)
         low, high = ends.tolist()
         if low < high:
             slope = float(np.ptp(powered(ends, self.power))) / (high - low)
         else:
-            slope = float(np.exp(min(self.power, 2 - self.power) * abs(low)))
+            slope = float(np.exp((self.power - 1) * low))
+        if is_extreme:
+            return low, high, slope
         return (-np.inf, high, slope) if self.power < 0 else (low, np.inf, slope)
 
     def forward(self, x: Floats) -> Floats:

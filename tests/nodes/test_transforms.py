@@ -110,7 +110,7 @@ def test_the_power_is_scipys(shift):
     assert_allclose(bp.log_likelihood(model, {"x": x}), want, atol=2e-3)
 
 
-@pytest.mark.parametrize("power", [-0.6, 0, 0.5, 2, 2.7])
+@pytest.mark.parametrize("power", [-2, -0.6, 0, 0.5, 2, 2.7, 5])
 def test_any_power_gives_a_density_with_the_stated_mean(power):
     transform = YeoJohnson(power, (-3.0, 6.0))
     x = np.linspace(-20, 30, 101)

@@ -12,6 +12,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.engines.gaussian.moments import Moments
+from bnlearn_params.errors import FormatError
 from bnlearn_params.nodes.axes import Axes, Blocks
 from bnlearn_params.nodes.columns import centres_and_scales
 from bnlearn_params.nodes.estimator import Setup
@@ -28,6 +29,7 @@ from bnlearn_params.nodes.gaussian.pooling.design import design_of
 from bnlearn_params.nodes.gaussian.pooling.learning import (
     VariancePrior,
     coefficient_prior,
+    component_variances,
     variance_prior,
 )
 from bnlearn_params.nodes.gaussian.pooling.variances import Likeness
@@ -54,7 +56,12 @@ class PooledEstimator(GaussianEstimator):
         moments = self._standard(available)
         self.design = design_of(graph.shape(graph.discrete_parents(regressors.v)), moments)
         self.likeness = Likeness.of(residuals_of(available, self.scales[-1]))
-        self.of_coefficients = coefficient_prior(self.design, self.likeness, moments)
+        self.stored = setup.stored
+        if self.stored is None:
+            self.stored = component_variances(self.design, self.likeness, moments)
+        elif len(self.stored) != len(self.design.families) or self.stored.min() <= 0:
+            raise FormatError(f"The saved prior of {regressors.name} is damaged. Fit it again.")
+        self.of_coefficients = coefficient_prior(self.design, self.stored)
         self.of_variances = self._variance_prior(setup.expected or available)
         super().__init__(regressors, setup)
 

@@ -44,7 +44,7 @@ class VariancePrior(NamedTuple):
     variances: Floats
 
 
-def _prior_of(design: Design, by_component: Floats) -> CoefficientPrior:
+def coefficient_prior(design: Design, by_component: Floats) -> CoefficientPrior:
     variances = by_component[design.component_of]
     return CoefficientPrior(design.matrix, *np.split(variances, [design.matrix.shape[2]]))
 
@@ -104,12 +104,14 @@ class _Scales:
 
 def _wide_variance(design: Design, moments: Moments) -> float:
     """No fixed prior is wide for every design: a year and its square have huge coefficients."""
-    flat = _prior_of(design, np.where(design.families == WIDE, _FLAT / moments.n.sum(), 1e-6))
+    flat = coefficient_prior(
+        design, np.where(design.families == WIDE, _FLAT / moments.n.sum(), 1e-6)
+    )
     posterior = CoefficientPosterior(flat, moments, np.ones(len(moments.n)))
     return float(_WIDE_SD * max(np.abs(posterior.mean).max(), 1)) ** 2
 
 
-def coefficient_prior(design: Design, likeness: Likeness, moments: Moments) -> CoefficientPrior:
+def component_variances(design: Design, likeness: Likeness, moments: Moments) -> Floats:
     """Learn the variances of the components from complete cases, in standard units."""
     seen = moments.n > 0  # the other configurations have no say, and may be many
     own, cases = design._replace(matrix=design.matrix[seen]), moments.within(seen)
@@ -118,11 +120,11 @@ def coefficient_prior(design: Design, likeness: Likeness, moments: Moments) -> C
     variances: Floats = np.ones(len(cases.n))
     for _ in range(_MOST_STEPS):
         before = np.append(scales.variances, variances)
-        posterior = CoefficientPosterior(_prior_of(own, scales.variances), cases, variances)
+        posterior = CoefficientPosterior(coefficient_prior(own, scales.variances), cases, variances)
         by_effect, by_configuration = posterior.determined()
         variances = _variance_step(likeness, cases, posterior.mean, by_configuration).variances
         typical = cases.n.sum() / (cases.n / variances).sum()
         scales.step(posterior, by_effect, _USUAL_SCALE**2 * typical)
         if _has_settled(before, np.append(scales.variances, variances)):
             break
-    return _prior_of(design, scales.variances)
+    return scales.variances
