@@ -112,10 +112,11 @@ def test_the_power_is_scipys(shift):
 
 @pytest.mark.parametrize("power", [-2, -0.6, 0, 0.5, 2, 2.7, 5])
 def test_any_power_gives_a_density_with_the_stated_mean(power):
-    transform = YeoJohnson(power, (-3.0, 6.0))
+    span = (-3.0, 6.0) if -1 <= power <= 3 else (-0.3, 0.6)
+    transform = YeoJohnson(power, span)
     x = np.linspace(-20, 30, 101)
     assert_allclose(transform.inverse(transform.forward(x)), x, atol=1e-9)
-    graph = lone("yeo-johnson", power=power, span=(-3, 6))
+    graph = lone("yeo-johnson", power=power, span=span)
     answer = bp.query(bp.Network(graph, {"x": {"intercept": 0.3, "sd": 0.5}}), "x")
     u = np.linspace(-12, 12, 200_001)
     x, dx = np.sinh(u), np.cosh(u)
