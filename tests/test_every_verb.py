@@ -285,7 +285,9 @@ def information_of_b(model, evidence):
 
 
 def upside_down(y):
-    return y.max() + y.min() - y if y.dtype == float else y.replace({"no": "much", "much": "no"})
+    if y.dtype != float:
+        return y.replace({"no": "much", "much": "no"})
+    return y.max() - y + max(y.min(), 0)  # what was positive stays so
 
 
 def test_it_can_be_judged(study, model):

@@ -213,6 +213,7 @@ def test_a_thousand_rows_with_ten_values_weigh_as_ten(method, decay):
     assert bp.credible_interval(model, "a").to_numpy() == pytest.approx(want, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The residuals are badly skewed")
 def test_a_batch_that_moves_a_node_far_from_its_old_gaps_draws_a_warning():
     random = np.random.default_rng(0)
     x = random.normal(size=2000)

@@ -163,6 +163,7 @@ def test_degenerate_data_is_finite_by_default_and_named_under_mle(columns):
         bp.fit(graph, data, method="mle")
 
 
+@pytest.mark.filterwarnings("ignore:A normal cannot be heaped")
 def test_a_component_that_collapses_is_named():
     graph = gaussians("[h][x|h]", "x", h=[0, 1])
     data = pd.DataFrame({"x": [0.0] * 30 + [*LINE + 5]})
