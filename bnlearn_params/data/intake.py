@@ -241,13 +241,14 @@ def scored_blocks(
     weights: object = None,
     others: Sequence[OtherColumn] = (),
     whole: bool = False,
+    averaged: bool = False,
 ) -> Iterator[tuple[Rows, list[RawBlock]]]:
     """Yield blocks of evidence, in which any node may lack a column, each with its raw blocks.
 
     A static graph gives one block for each raw block, and does not read the `ignored` nodes. A
     dynamic graph gives a single block of all sequences. It reads every node, since a target's
-    other time steps are evidence. `unknown` and `weights` are the user's arguments, and `others`
-    and `whole` go to the `Request`.
+    other time steps are evidence. `unknown` and `weights` are the user's arguments, and `others`,
+    `whole` and `averaged` go to the `Request`.
     """
     sequences = ordering.require_sequences(data) if graph.is_dynamic else None
     if sequences is not None:
@@ -255,7 +256,9 @@ def scored_blocks(
         others = (*others, *ordering.stamp_columns(sequences))
     one_of("unknown", unknown, ("error", "gap"))
     wanted = tuple(v for v in range(graph.width) if v not in ignored)
-    request = Request(graph, wanted, learning=False, others=tuple(others), whole=whole)
+    request = Request(
+        graph, wanted, learning=False, others=tuple(others), whole=whole, averaged=averaged
+    )
     unknowns: Unknowns = {}
     stamped, raws = [], []
     for number, raw in enumerate(open_data(table_of(data), request, weights)):

@@ -64,6 +64,8 @@ class Request:
         Whether each block must also carry all the source's columns, as its `frame`.
     may_hide
         Whether the message about a missing column may suggest `hidden=`.
+    averaged
+        Whether the answers are averaged over the rows. A file's empty rows are then skipped too.
     """
 
     graph: Graph
@@ -73,6 +75,11 @@ class Request:
     others: tuple[OtherColumn, ...] = ()
     whole: bool = False
     may_hide: bool = True
+    averaged: bool = False
+
+    @property
+    def skips_empty_rows(self) -> bool:
+        return self.learning or self.averaged
 
     @property
     def nodes(self) -> LabelIndex:

@@ -128,6 +128,20 @@ def test_mediators_are_not_held_fixed_and_files_serve(tmp_path):
         assert_allclose(bp.effect(asia, "dysp", "smoke", data=data)["probability"][::2], want)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_files_empty_rows_are_not_people(suffix, tmp_path):
+    model, rows = fitted("cost", Gaussian("log", "additive")), cases(6)
+    spaced, path = rows.reindex([0, 1, -1, -2, 2, 3, 4, 5]), tmp_path / f"a.{suffix}"
+    (spaced.to_csv if suffix == "csv" else spaced.to_excel)(path, index=False)
+    assert_allclose(*(bp.effect(model, "cost", "t", data=data) for data in (path, rows)))
+
+
+def test_a_misnamed_column_of_a_confounder_draws_a_warning():
+    model = fitted("y", Gaussian(terms="additive"), cases().assign(x=cases(seed=1)["x"]))
+    with pytest.warns(bp.BayesNetWarning, match="no values of 'g', on which 'y' depends"):
+        bp.effect(model, "y", "t", data=cases().rename(columns={"g": "group"}))
+
+
 def test_a_lottery_mixes_the_settings():
     model, lottery = fitted("e", Logistic(terms="additive")), {0: 0.25, 1: 0.75}
     plain = bp.effect(model, "e", "t", data=cases()).loc[(1, 1)]

@@ -92,7 +92,7 @@ def _blocks(sheet: Sheet, header: Header, file: DataFile, request: Request) -> I
     style = Style(is_text=True, extra_gaps=file.na)
     warn_of_ignored_counts(header.names, file, request)
     rows = _SheetBody(sheet, header, request, file.path).rows()
-    if not request.learning:
+    if not request.skips_empty_rows:
         rows = _empty_rows_as_gaps(rows, len(header.names))
     has_rows = False
     while batch := list(islice(rows, _BLOCK_ROWS)):

@@ -68,7 +68,7 @@ def text_blocks(chunks: Iterator[Chunk], table: TextTable, request: Request) -> 
     numeric = set(in_file.values()) - {at for v, at in in_file.items() if v not in request.numeric}
     if table.style.decimal_mark != "." or request.whole:
         numeric.clear()
-    parse = partial(_parse, table, columns, numeric, find_empty=request.learning)
+    parse = partial(_parse, table, columns, numeric, find_empty=request.skips_empty_rows)
     rows_seen = 0
     try:
         for parsed, is_empty in in_order(parse, table.dialect.as_csv(chunks, table.source)):

@@ -179,8 +179,8 @@ def _population(
     ignored = {v for v in range(len(graph.nodes)) if cause in graph.with_ancestors({v})}
     ignored = (ignored | {target}) - {cause}
     weights = weights.weights if isinstance(weights, Survey) else weights
-    blocks = (rows for rows, _ in scored_blocks(graph, data, unknown, ignored, weights=weights))
-    kept = [rows.take(np.flatnonzero(rows.row_weights())) for rows in blocks]
+    blocks = scored_blocks(graph, data, unknown, ignored, weights=weights, averaged=True)
+    kept = [rows.take(np.flatnonzero(rows.row_weights())) for rows, _ in blocks]
     if not (total := sum(rows.row_weights().sum() for rows in kept)):
         raise DataError("The data has no rows to average over.")
     return [replace(rows, weights=rows.row_weights() / total) for rows in kept if len(rows)]
@@ -199,6 +199,8 @@ def _warn(
     observed = set(np.flatnonzero(np.any(roles, axis=0)).tolist()) - {cause}
     warnings.warn_if_confounded(posterior, cause, target, observed)
     warnings.warn_if_sign_is_assumed(posterior, cause, target, observed)
+    if has_data and observed:
+        warnings.warn_if_parents_lack_columns(posterior, cause, target, observed)
     if posterior.fit:
         warnings.warn_if_extrapolated(posterior.fit, cause, target, settings, rows)
         warnings.warn_if_shrunk(posterior.fit, cause, target)

@@ -161,6 +161,20 @@ def _unsupported(
             yield share, "other parents", "Use the default method and prior"
 
 
+def warn_if_parents_lack_columns(
+    posterior: ParameterPosterior, cause: int, target: int, observed: set[int]
+) -> None:
+    """Warn if the user's rows never give a parent of the target, as when its column is misnamed."""
+    graph = posterior.graph
+    unseen = set(graph.parents[target]).difference(observed, posterior.hidden)
+    if lacking := [u for u in sorted(unseen) if cause not in graph.with_ancestors({u})]:
+        warn(
+            f"The data has no values of {listed(graph.nodes[u] for u in lacking)}, on which "
+            f"{graph.name(target)} depends. So the effect is averaged over what the model expects "
+            "there, and not over these rows' own. Give the data a column for each."
+        )
+
+
 def warn_if_weights_are_left_out(fit: Fit) -> None:
     if fit.sufficient.weighting.rows:
         warn(
