@@ -163,3 +163,23 @@ def test_ample_configurations_and_a_given_prior_are_not_pooled():
     assert_allclose(bp.fit(graph, frame).cpd("y").parameters["coefficients"]["x"], want)
     given = bp.fit(GRAPH, cases(), prior={"y": bp.priors.NormalGamma(0, 1, 2, 1)})
     assert not given.report.notes
+
+
+def test_remainders_do_not_swallow_the_noise_of_lone_cases():
+    random = np.random.default_rng(6)
+    cards = {"a": 3, "b": 3, "site": 12}
+    frame = pd.DataFrame({c: random.integers(card, size=25) for c, card in cards.items()})
+    frame = frame.assign(x=1.0 * frame["a"], y=300 * frame["a"] + random.normal(size=25))
+    graph = bp.Structure("[a][b][site][x][y|a:b:site:x]", kinds=dict.fromkeys("xy", Gaussian()))
+    assert 0.4 < np.median(bp.fit(graph, frame).cpd("y").parameters["sd"]) < 2
+
+
+@pytest.mark.filterwarnings("ignore:For .* no case with the same 'site'")
+def test_a_treatment_that_is_given_by_site_has_the_mixed_models_interval():
+    random, site = np.random.default_rng(0), np.arange(40).repeat(15)
+    frame = pd.DataFrame({"site": site, "t": site % 2, "x": random.normal(size=40)[site]})
+    frame["y"] = frame["t"] + frame["x"] + random.normal(0, 0.7, 40)[site] + random.normal(size=600)
+    graph = bp.Structure("[site][t][x][y|site:t:x]", kinds=dict.fromkeys("xy", Gaussian()))
+    got = bp.effect(bp.fit(graph, frame), "y", "t", data=frame).loc[1, ["lower", "upper"]]
+    peer = smf.mixedlm("y ~ t + x", frame, groups="site").fit()
+    assert got.tolist() == pytest.approx(peer.conf_int().loc["t"].tolist(), abs=0.1)

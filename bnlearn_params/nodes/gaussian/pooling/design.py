@@ -29,6 +29,8 @@ _FEWEST_SHRUNK = 3
 """Shrinking fewer means than this gains nothing (Stein 1956)."""
 _LEAST_NOISE = 1e-8
 """Below this share of the column's variance, the normal equations would lose too many digits."""
+_CONSTANT = 1e-12
+"""A variance below this, in standard units, is rounding."""
 _MOST_EFFECTS = 500
 _MOST_CELLS = 2**23
 """The most numbers in Z. Interactions that do not fit are left to the remainders d."""
@@ -97,7 +99,6 @@ def _means_by_state(codes: Ints, cases: Floats, values: Floats) -> Floats:
     With those as covariates, shrinking that parent's effect leaves the effects of the others
     unconfounded (Mundlak 1978, "On the pooling of time series and cross section data").
     """
-    values = values - cases @ values / cases.sum()
     sums = np.zeros((codes.max() + 1, values.shape[1]))
     np.add.at(sums, codes, cases[:, None] * values)
     return np.asarray((sums / np.maximum(np.bincount(codes, cases), 1e-300)[:, None])[codes])
@@ -130,8 +131,18 @@ class _Builder:
             yield Component(coefficient, self._columns(parents), family)
 
     def _with_many_states(self, k: int) -> Iterator[Component]:
-        others = [self._columns([u]) for u in self.few] + [self.moments.mean[:, :-1]]
-        means = _means_by_state(self.codes[k], self.moments.n, np.hstack(others))
+        """Yield the means of the other parents in each of its states, and then its own effect.
+
+        A parent that is constant within each state, as a treatment given by site is, would be the
+        same as its mean. So that is left out, and the sites count as random, as in a cluster trial.
+        """
+        n, numbers = self.moments.n, self.moments.mean[:, :-1]
+        others = np.hstack([*(self._columns([u]) for u in self.few), numbers])
+        others = others - n @ others / n.sum()
+        means = _means_by_state(self.codes[k], n, others)
+        within = n @ (others - means) ** 2
+        within[len(within) - numbers.shape[1] :] += self.moments.scatter.sum(0).diagonal()[:-1]
+        means = means * (within > _CONSTANT * n.sum())
         if means.shape[1]:
             self.room -= means.shape[1]
             yield Component(0, means, WIDE, is_contrast=False)

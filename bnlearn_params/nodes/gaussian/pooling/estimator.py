@@ -121,7 +121,8 @@ class PooledEstimator(GaussianEstimator):
         return super().gradient(statistics, theta) + self._by_theta(of_prior)
 
     def finish(self, statistics: GaussianStatistics, theta: Floats | None) -> Floats:
-        if theta is None or self.is_provisional:  # whose prior is not quite the one of EM
+        # After EM, the prior of the variances is set once more, so the estimate must follow it.
+        if theta is None or self.is_provisional:
             return self.maximise(statistics, theta)
         return theta
 

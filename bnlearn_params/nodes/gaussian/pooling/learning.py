@@ -50,10 +50,10 @@ def coefficient_prior(design: Design, by_component: Floats) -> CoefficientPrior:
 
 
 def _variance_step(
-    likeness: Likeness, moments: Moments, mean: Floats, determined: Floats
+    likeness: Likeness, moments: Moments, posterior: CoefficientPosterior, determined: Floats
 ) -> VariancePrior:
-    rss, df = residual_squares(moments, mean), np.maximum(moments.n - determined, 0)
-    prior_df, squares = likeness.prior(rss, df)
+    rss, df = residual_squares(moments, posterior.mean), np.maximum(moments.n - determined, 0)
+    prior_df, squares = likeness.prior(rss, df, float(posterior.prior.of_remainders.min()))
     return VariancePrior(prior_df, squares, determined, (squares + rss) / (prior_df + df - 2))
 
 
@@ -62,9 +62,10 @@ def variance_prior(prior: CoefficientPrior, likeness: Likeness, moments: Moments
     variances: Floats = np.ones(len(moments.n))
     for _ in range(_MOST_STEPS):
         posterior = CoefficientPosterior(prior, moments, variances)
-        found = _variance_step(likeness, moments, posterior.mean, posterior.determined()[1])
-        if _has_settled(variances, variances := found.variances):
+        found = _variance_step(likeness, moments, posterior, posterior.determined()[1])
+        if _has_settled(variances, found.variances):
             break
+        variances = found.variances
     return found
 
 
@@ -86,7 +87,12 @@ class _Scales:
         """Take a step of the iteration, after one that moves each family as a whole.
 
         Both have the same fixed point. The components hold each other back, so without the first
-        it would take hundreds of steps. `usual` is T₀².
+        it would take hundreds of steps. It scales T² and every τ² by one factor, which leaves their
+        ratios alone. Setting the derivative along that line to zero gives, as MacKay's step does,
+
+            factor = (Σ S / τ² + 1) / (Σ γ + 2 T² / (T² + T₀²)).
+
+        `usual` is T₀².
         """
         squares = np.append(posterior.effects**2, (posterior.remainders**2).sum(0))
         squares, determined = (
@@ -122,7 +128,7 @@ def component_variances(design: Design, likeness: Likeness, moments: Moments) ->
         before = np.append(scales.variances, variances)
         posterior = CoefficientPosterior(coefficient_prior(own, scales.variances), cases, variances)
         by_effect, by_configuration = posterior.determined()
-        variances = _variance_step(likeness, cases, posterior.mean, by_configuration).variances
+        variances = _variance_step(likeness, cases, posterior, by_configuration).variances
         typical = cases.n.sum() / (cases.n / variances).sum()
         scales.step(posterior, by_effect, _USUAL_SCALE**2 * typical)
         if _has_settled(before, np.append(scales.variances, variances)):

@@ -67,13 +67,17 @@ class Likeness(NamedTuple):
             is_alike[tested[is_far]], tested = False, tested[~is_far]
         return Likeness(_USUAL_WEIGHT, is_alike, is_exact)
 
-    def prior(self, rss: Floats, df: Floats) -> tuple[Floats, Floats]:
+    def prior(self, rss: Floats, df: Floats, of_remainders: float) -> tuple[Floats, Floats]:
         """Return each configuration's prior degrees of freedom and sum of squares.
 
         `rss` and `df` are what the pooled fit leaves. s² is itself an estimate, so it counts for no
         more than they do. What is still short of `LEAST_DF` is borrowed at the mean variance.
+
+        Where hardly two cases share a configuration, its remainder cannot be told from their noise,
+        and would take it all. So what the fit as a whole lacks is at the variance `of_remainders`.
         """
-        mean_variance, alike = rss.sum() / df.sum(), self.is_alike & (df > 0)
+        lacking, alike = max(LEAST_DF - df.sum(), 0), self.is_alike & (df > 0)
+        mean_variance = (rss.sum() + lacking * of_remainders) / (df.sum() + lacking)
         weights, variance = np.zeros(len(df)), 0.0
         if (total := df[alike].sum()) >= 1 and rss[alike].any():
             weight = 1 / (1 / self.weight + 1 / total)
