@@ -32,7 +32,13 @@ _NAME_OF_CODES = re.compile(
     "district|county|zip|postcode|farm|plant|batch|subject|patient",
     re.IGNORECASE,
 )
+_WORD_OF_AMOUNTS = re.compile(
+    "per|in|of|n|num|count|total|size|age|score|percent|pct|cost|price|"
+    "(minute|hour|day|week|month|year)s?",
+    re.IGNORECASE,
+)
 _SPARSE = 10
+"""Codes of one length use less than one in so many of the numbers in their range."""
 _MOST_RARE_LABELS = 20
 """A column with more labels than this looks like ids, if they average under two rows each."""
 _SAMPLE_SIZE = 1000
@@ -211,10 +217,12 @@ def _warn_of_lookalikes(node: Label, labels: list[Label]) -> None:
 def _are_codes(node: Label, states: list[Label]) -> bool:
     """Whether whole numbers that recur stand for sites or the like, and not for amounts.
 
-    Their name may say so. Or they count from 0 or 1 with no hole, which the tail of a measurement
+    Their name may say which. Or they count from 0 or 1 with no hole, which the tail of an amount
     would have. Or they all have the same length, and use few of the numbers of that length.
     """
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(node))
+    if any(map(_WORD_OF_AMOUNTS.fullmatch, words)):
+        return False
     if words and _NAME_OF_CODES.fullmatch(words[-1]):
         return True
     numbers = [as_number(str(state)) for state in states]

@@ -79,6 +79,8 @@ def test_values_that_were_set_by_hand_are_no_heap():
         ("g", np.random.default_rng(0).choice(np.arange(1000, 9999), 160, replace=False), True),
         ("siteID", np.arange(101, 180), True),
         ("age", np.arange(18, 90), False),
+        ("age", np.arange(90), False),
+        ("cost_per_patient", np.arange(100, 400), False),
         ("grams", np.arange(2700, 6300, 25), False),
         ("days", np.delete(np.arange(90), [70, 81]), False),
     ],
@@ -90,3 +92,35 @@ def test_site_codes_are_told_from_whole_amounts(name, values, are_codes):
     else:
         with pytest.warns(bp.BayesNetWarning, match="looks continuous"):
             fit()
+
+
+def test_a_covariates_warning_says_that_its_child_is_unharmed():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.lognormal(size=500), "y": random.normal(size=500)})
+    graph = bp.Structure("[x][y|x]", kinds=dict.fromkeys("xy", Gaussian()))
+    with pytest.warns(bp.BayesNetWarning, match=r"roots .* 'x' \(skewness .* no harm"):
+        bp.fit(graph, frame)
+    with pytest.warns(bp.BayesNetWarning, match="badly skewed in 'x'"):
+        bp.fit(graph, frame.assign(x=frame["x"].mask(frame.index < 50)))
+
+
+def test_a_frequency_table_is_judged_as_its_rows_are():
+    with pytest.warns(bp.BayesNetWarning, match="51% of its cases are 0"):
+        lone(np.arange(30.0), weights=[300] + [10] * 29)
+    with pytest.warns(bp.BayesNetWarning, match="skewed"):
+        lone(2.0 ** np.arange(7), weights=[60, 150, 200, 150, 60, 40, 10])
+
+
+def test_a_mean_that_the_transform_biases_draws_a_warning():
+    random, g = np.random.default_rng(0), np.arange(3000) % 2
+    frame = pd.DataFrame({"g": g, "x": random.lognormal(0, np.where(g, 1.2, 0.5))})
+
+    def fit(terms):
+        return bp.fit(bp.Structure("[g][x|g]", kinds={"x": Gaussian("log", terms)}), frame)
+
+    seen = frame["x"][g == 0].mean()
+    with pytest.warns(bp.BayesNetWarning, match=rf"given g=0 has the mean 1\.4.* have {seen:.4g}"):
+        fit("additive")
+    fit(None)  # which has an sd for each state
+    for rows in [60, 300] * 40:
+        lone(random.lognormal(0, 2, rows), "log")
