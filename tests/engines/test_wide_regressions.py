@@ -130,3 +130,20 @@ def test_information_through_a_logistic_node_is_that_of_the_joint_density():
     with pytest.warns(bp.ApproximationWarning):
         got = bp.value_of_information(network, "x")["z"]
     assert got == pytest.approx((p * np.log(p / np.outer(p.sum(1), p.sum(0)))).sum(), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::bnlearn_params.ApproximationWarning")
+@pytest.mark.parametrize("kind", [Logistic(), Gaussian(terms="additive")])
+def test_an_impossible_row_spoils_no_other(kind):
+    xs, is_number = [f"x{k}" for k in range(30)], isinstance(kind, Gaussian)
+    states = dict.fromkeys(xs if is_number else [*xs, "y"], (0, 1))
+    graph = bp.Structure([(x, "y") for x in xs], states=states, kinds={"y": kind})
+    line = {"intercept": [-3.0], "coefficients": dict.fromkeys(xs, ((0.3,),))}
+    if is_number:
+        line = {"intercept": 0, "coefficients": dict.fromkeys(xs, (0.3,)), "sd": 1}
+    network = bp.Network(graph, dict.fromkeys(xs, (0.7, 0.3)) | {"x0": [1, 0], "y": line})
+    for verb in bp.log_likelihood, lambda *given: bp.predict(*given, "y"):
+        with pytest.warns(bp.BayesNetWarning, match="1 row is impossible"):
+            got = verb(network, {"x0": [0, 1], "y": [1, 1]})
+        assert next(iter(got)) == next(iter(verb(network, {"x0": [0], "y": [1]})))
+        assert pd.isna(list(got)[1]) or list(got)[1] == -np.inf

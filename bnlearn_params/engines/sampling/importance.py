@@ -126,6 +126,14 @@ class ImportanceSolver(Solver):
         later = (u for u in self.order if u != v and u not in self.absorbed[v])
         return bool(self.codes[v] < 0) and all(v not in self.graph.family_of[u] for u in later)
 
+    def _is_ruled_out(self, values: Values) -> bool:
+        """Whether a table has a zero at a family that the row observes in full."""
+        scopes = ((v, self.codes[list(self.graph.scope_of[v])]) for v in self.order)
+        return any(
+            (codes >= 0).all() and not self.graph.factor(values.cells, v)[tuple(codes)]
+            for v, codes in scopes
+        )
+
     def _variates(self) -> Floats:
         """Return a row for each of the `order`, so that two tasks on one graph share theirs."""
         variates = _sobol(len(self.order), self.count)
@@ -173,8 +181,11 @@ class ImportanceSolver(Solver):
             points.given[v] = shares
 
     def answers(self, values: Values) -> Answers:
-        points, targets = self._sample(values), list(self.task.targets)
+        targets = list(self.task.targets)
         shape = self.graph.cards[targets].tolist()
+        if self._is_ruled_out(values):
+            return Answers(np.array([-np.inf]), np.full((1, math.prod(shape)), np.nan))
+        points = self._sample(values)
         size, run = math.prod(shape), np.arange(self.count) * _REPLICATES // self.count
         if len(targets) == 1 and size > 1 and self._is_last(targets[0]):
             terms = points.given[targets[0]] * points.weights
@@ -194,6 +205,9 @@ class ImportanceSolver(Solver):
         return Answers(np.array([points.log_p]), joint[None], errors[None])
 
     def mixtures(self, values: Values, variables: Sequence[int]) -> tuple[Floats, list[Mixtures]]:
+        if self._is_ruled_out(values):
+            nothing = Mixtures(np.empty(0, np.int64), *np.empty((3, 0)), row_count=1)
+            return np.array([-np.inf]), [nothing] * len(variables)
         points = self._sample(values)
         return np.array([points.log_p]), [self._mixture(points, v) for v in variables]
 
