@@ -19,7 +19,7 @@ from bnlearn_params.cli.spec import KINDS, Spec, check_spec, read_spec, read_ter
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.structure import StructureLike, graph_of
-from bnlearn_params.kinds import Gaussian
+from bnlearn_params.kinds import Gaussian, Table
 from bnlearn_params.nodes.regression_kind import RegressionKind
 
 _Text = str | None
@@ -112,8 +112,9 @@ class ModelOptions:
         for item in self.transform or ():
             node, name = node_and_value(graph, item)
             kind = spec.kinds.get(node, graph.kinds[graph.position(node)])
-            kind = kind if isinstance(kind, Gaussian) else Gaussian()
-            spec.kinds[node] = Gaussian(name, kind.terms)
+            if not isinstance(kind, Gaussian | Table):
+                raise BayesNetError(f"--transform {item} is for a Gaussian node, not {kind}.")
+            spec.kinds[node] = Gaussian(name, kind.terms if isinstance(kind, Gaussian) else None)
         for item in self.terms or ():
             node, text = node_and_value(graph, item)
             kind = spec.kinds.get(node, graph.kinds[graph.position(node)])

@@ -35,7 +35,7 @@ _Toml = dict[str, Any]
 
 _CONSTRAINT_KEYS = "increases_with", "decreases_with", "between"
 _STATE_KEYS = "states", "bins", "closed", "labels"
-_KIND_KEYS = "kind", "absent", "transform", "terms"
+_KIND_KEYS = "kind", "absent", "transform", "power", "terms"
 _NODE_KEYS = *_KIND_KEYS, *_STATE_KEYS, "prior", *_CONSTRAINT_KEYS, "set_when", "fixed"
 KINDS = {
     "table": Table(),
@@ -103,7 +103,7 @@ def with_options(kind: Kind, **options: Any) -> Kind:
     """Return a kind with a `transform` or with `terms`, or say that it takes none."""
     for key in options:
         if not hasattr(kind, key):
-            takers = "gaussian" if key == "transform" else "gaussian, logistic or ordinal"
+            takers = "gaussian" if key != "terms" else "gaussian, logistic or ordinal"
             raise BayesNetError(f"only a {takers} node takes {key}.")
     return replace(kind, **options)  # type: ignore[type-var]
 
@@ -193,7 +193,7 @@ def _read_key(spec: Spec, graph: Graph, node: Label, entry: _Toml, key: str) -> 
     match key:
         case "absent" if not str(entry.get("kind")).startswith("noisy"):
             raise BayesNetError("it has no use without a noisy kind.")
-        case "transform" | "terms" if entry.get("kind") not in tuple(KINDS):
+        case "transform" | "power" | "terms" if entry.get("kind") not in tuple(KINDS):
             raise BayesNetError('it has no use without a kind such as kind = "gaussian".')
         case "closed" | "labels" if "bins" not in entry:
             raise BayesNetError("it has no use without bins.")
@@ -201,8 +201,8 @@ def _read_key(spec: Spec, graph: Graph, node: Label, entry: _Toml, key: str) -> 
             raise BayesNetError("a node has states or bins, not both.")
         case "kind":
             spec.kinds[node] = _kind(entry)
-        case "transform":
-            spec.kinds[node] = with_options(spec.kinds[node], transform=entry[key])
+        case "transform" | "power":
+            spec.kinds[node] = with_options(spec.kinds[node], **{key: entry[key]})
         case "terms":
             terms = read_terms_of(graph, node, entry[key])
             spec.kinds[node] = with_options(spec.kinds[node], terms=terms)

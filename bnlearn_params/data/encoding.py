@@ -5,6 +5,7 @@ done once for each label, and the rows take one look-up in an array, or none.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -46,24 +47,23 @@ def encode(graph: Graph, raw: RawBlock, unknowns: Unknowns | None = None) -> Row
     for v in raw.columns:
         if v in graph.continuous or v in graph.to_bin:
             rows.reals[v], columns[v] = real_values(graph, v, raw, unknowns)
-            rows.reals[v] = transformed(graph, v, rows.reals[v], rows)
+            rows.reals[v] = transformed(graph, v, rows.reals[v], rows.where)
         elif v >= 0:  # the other keys are no node's
             columns[v] = _codes_of(graph, v, raw, rows, unknowns)
     return rows
 
 
-def transformed(graph: Graph, v: int, values: Floats, rows: Rows) -> Floats:
-    """Apply any transform to node v's values in some rows, and refuse one outside its domain."""
+def transformed(graph: Graph, v: int, values: Floats, where: Callable[[int], str]) -> Floats:
+    """Apply any transform to node v's values. `where` names one that is outside its domain."""
     if not (transform := graph.transforms.get(v)):
         return values
     result = transform.forward(values)
     if (is_outside := ~np.isfinite(result) & ~np.isnan(values)).any():
         others = np.count_nonzero(is_outside) - 1
-        rows.refuse(
-            is_outside,
-            f"{graph.name(v)} is {values[is_outside][0]:g}, which its transform "
-            f'"{transform.name}" cannot take{f", nor {others:,} later values" * bool(others)}. '
-            f"It takes only {transform.domain}.",
+        first, more = int(is_outside.argmax()), f", nor {others:,} later values" if others else ""
+        raise DataError(
+            f"In {where(first)}, {graph.name(v)} is {values[first]:g}, which its transform "
+            f'"{transform.name}" cannot take{more}. It takes only {transform.domain}.'
         )
     return result
 

@@ -37,7 +37,6 @@ from bnlearn_params.data.subjects import subject_numbers
 from bnlearn_params.errors import DataError, StructureError, listed, one_of, shown, warn
 from bnlearn_params.graph.graph import Graph, first_step, how_to_declare
 from bnlearn_params.graph.labels import Label, loose_key
-from bnlearn_params.graph.transforms import YeoJohnson
 
 _HELD_BYTES = 2**25
 """How much of the data stays in memory after the pass for states. The rest waits on disk."""
@@ -214,9 +213,7 @@ def _stamped_rows(step: Graph, intake: Intake, data: Sequences, raw: RawBlock) -
 def _with_states_of(graph: Graph, step: Graph, declared_step: Graph) -> Graph:
     """Give a dynamic graph the states and powers that its first step has taken from the data."""
     learned = {v: x for v in step.undeclared if (x := declared_step.declared[v]) is not None}
-    scales = {v: declared_step.kinds[v].scale for v in step.lacking_power}
-    if powers := {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}:
-        graph = graph.with_transforms(powers)
+    graph = graph.with_powers({v: declared_step.kinds[v].scale for v in step.lacking_power})
     return graph.with_states(learned) if learned else graph
 
 
@@ -263,7 +260,10 @@ def scored_blocks(
     stamped, raws = [], []
     for number, raw in enumerate(open_data(table_of(data), request, weights)):
         if number == 0 and wanted and all(key < 0 for key in raw.columns):
-            warn(f"No column of the data is evidence; the nodes are {listed(graph.nodes, 6)}.")
+            fault = f"No column of the data is evidence; the nodes are {listed(graph.nodes, 6)}."
+            if averaged:
+                raise DataError(fault)
+            warn(fault)
         rows = encode(graph, raw, unknowns if unknown == "gap" else None)
         if sequences is None:
             yield rows, [raw]

@@ -22,7 +22,7 @@ def with_columns_learned(graph: Graph, rows: Rows, weights: Floats) -> tuple[Gra
     if nodes := graph.lacking_power:
         columns = {v: observed_column(rows.reals[v], weights) for v in nodes}
         graph = with_powers(graph, LocalBlocks([columns]))
-        reals = {v: transformed(graph, v, rows.reals[v], rows) for v in nodes}
+        reals = {v: transformed(graph, v, rows.reals[v], rows.where) for v in nodes}
         rows = replace(rows, reals=rows.reals | reals)
     return graph, rows
 

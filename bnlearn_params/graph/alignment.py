@@ -11,7 +11,6 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import StructureError, listed
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import LabelIndex
-from bnlearn_params.graph.transforms import YeoJohnson
 
 
 class Alignment:
@@ -106,9 +105,7 @@ class Alignment:
 def with_powers_of(source: Graph, target: Graph) -> Graph:
     """Return the target, in which a node that lacks its power takes that of its namesake."""
     found = ((v, source.index.find(target.nodes[v])) for v in target.lacking_power)
-    scales = {v: source.kinds[u].scale for v, u in found if u is not None}
-    powers = {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}
-    return target.with_transforms(powers) if powers else target
+    return target.with_powers({v: source.kinds[u].scale for v, u in found if u is not None})
 
 
 def _discrete_family(graph: Graph, v: int) -> list[int]:

@@ -30,4 +30,5 @@ class Family:
 def title_of(graph: Graph, v: int) -> str:
     """Return the heading of node v's distribution, such as "P(c | a, b)"."""
     parents = ", ".join(map(str, graph.parent_names(v)))
-    return f"P({graph.nodes[v]} | {parents})" if parents else f"P({graph.nodes[v]})"
+    node = graph.name_on_scale(v)
+    return f"P({node} | {parents})" if parents else f"P({node})"

@@ -114,6 +114,11 @@ class Graph:
         result.to_bin = {v: bins for v, bins in self.to_bin.items() if v not in states}
         return result
 
+    def with_powers(self, scales: Mapping[int, Transform | None]) -> "Graph":
+        """Take those of the `scales` that have a power. With none, the graph stays the same."""
+        powers = {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}
+        return self.with_transforms(powers) if powers else self
+
     def with_transforms(self, learned: Mapping[int, YeoJohnson]) -> "Graph":
         """Return a copy in which some of the user's nodes, and their first steps, have a power."""
         result = copy.copy(self)

@@ -7,7 +7,7 @@ too, as in an unrolled network, so a term is first looked for among the parents.
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Literal, TypeAlias
 
-from bnlearn_params.errors import StructureError, listed, shown
+from bnlearn_params.errors import StructureError, advice, listed, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, LabelIndex, plain
 from bnlearn_params.graph.time import Previous
@@ -52,7 +52,9 @@ def checked_terms(terms: Terms, graph: Graph, v: int) -> Terms:
 
     def parent(name: Label) -> int:
         if (at := parents.find(name)) is None:
-            hint = ' Write an interaction as ("a", "b").' * any(x in str(name) for x in ":*")
+            hint = ""
+            if any(mark in str(name) for mark in ":*"):
+                hint = " Write an interaction as " + advice('("a", "b").', "a:b.")
             raise StructureError(
                 f"The terms of {node} name {shown(name)}, which is not one of its parents: "
                 f"[{listed(parents.labels)}].{hint}"

@@ -91,7 +91,13 @@ class YeoJohnson(Transform):
     span: tuple[float, float] = (0.0, 0.0)
 
     def _knots(self) -> tuple[float, float, float]:
-        """Return the least and the greatest u that take the formula, and the slope beyond them."""
+        """Return the least and the greatest u that take the formula, and the slope beyond them.
+
+        0 ≤ λ ≤ 2      no knot
+        −1 ≤ λ < 0     the top of the span; only its positive part counts toward the slope
+        2 < λ ≤ 3      the bottom of the span; only its negative part counts
+        any other      both ends
+        """
         if 0 <= self.power <= 2:
             return -np.inf, np.inf, 1.0
         bounded_side = np.maximum if self.power < 0 else np.minimum
@@ -100,7 +106,7 @@ class YeoJohnson(Transform):
         low, high = ends.tolist()
         if low < high:
             slope = float(np.ptp(powered(ends, self.power))) / (high - low)
-        else:
+        else:  # the span is a point, so take the derivative there
             slope = float(np.exp((self.power - 1) * low))
         if is_extreme:
             return low, high, slope

@@ -160,9 +160,9 @@ def finite_number(graph: Graph, v: int, value: object) -> float:
     return float(number)
 
 
-def on_scale(graph: Graph, v: int, number: float) -> float:
+def on_scale(graph: Graph, v: int, number: float, place: str = "the evidence") -> float:
     """Return a user's number as the engines take it, or refuse one outside the node's domain."""
-    return float(transformed(graph, v, np.array([number]), Rows([]))[0])
+    return float(transformed(graph, v, np.array([number]), lambda _: place)[0])
 
 
 def _likelihoods(graph: Graph, v: int, value: Set[Label] | ByNode | pd.Series) -> Floats:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from bnlearn_params.errors import advice, listed
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.model.dependence import strongest
 from bnlearn_params.model.information import MOST_AXES
 from bnlearn_params.model.report import supports
 from bnlearn_params.nodes.table.main_effects import MOST_STATES
@@ -27,6 +28,7 @@ def caveats_of(fit: "Fit", nodes: Collection[int] | None = None) -> list[str]:
     asked = set(range(len(graph.nodes)) if nodes is None else nodes)
     return [
         *_of_the_data(fit),
+        *_of_gaps_in_parents(fit, asked),
         *_of_identification(fit, asked),
         *_of_the_clusters(fit, asked),
         *_of_mle(fit, asked),
@@ -55,6 +57,20 @@ def _of_the_data(fit: "Fit") -> Iterator[str]:
             "The weights are not whole numbers, yet these intervals take them for counts of cases. "
             "If they are sampling weights, fit with "
             + advice("weights=Survey(weights).", "--survey, which is Survey in Python.")
+        )
+
+
+def _of_gaps_in_parents(fit: "Fit", asked: set[int]) -> Iterator[str]:
+    """A confounder that is filled in blind to the treatment is only partly adjusted for."""
+    graph, tests = fit.joint.graph, fit.dependences_with_gaps
+    relevant = graph.with_ancestors(asked) if tests else set()
+    if found := strongest(test for test in tests if test.child in relevant):
+        other, gappy = sorted(found.parents, key=fit.sufficient.gaps.__getitem__)
+        yield (
+            f"The gaps in {graph.name(gappy)} were filled in as if it were independent of "
+            f"{graph.name(other)}, but in the complete rows it is not (correlation "
+            f"{found.correlation:.2f}). That biases what {graph.name(found.child)} learns of both. "
+            "Join the two by an edge, which must run from a confounder to a treatment."
         )
 
 

@@ -181,11 +181,13 @@ def sufficient_statistics_of(counts: Counts, graph: Graph) -> SufficientStatisti
     for v, kind in enumerate(graph.kinds):
         if kind != source.kinds[alignment.node(v)]:
             theirs_and_ours = f"{source.kinds[alignment.node(v)]}, not {kind}"
-            raise StructureError(
+            fault = (
                 f"The counts are for another kind of node at {graph.name(v)}: {theirs_and_ours}."
-                + " Count all rows with one structure that has the power, such as counts.structure."
-                * isinstance(kind.scale, YeoJohnson)
             )
+            if isinstance(kind.scale, YeoJohnson):
+                fault += " Count all rows with one structure that has the power, such as "
+                fault += "counts.structure."
+            raise StructureError(fault)
     ours, tables = assembly_of(graph), []
     for first in ours.tables.layout.nodes:
         pairs = _nodes_to_add(alignment, ours.sharers_of(first))

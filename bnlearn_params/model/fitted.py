@@ -14,6 +14,7 @@ from bnlearn_params.model.assembly import Joint, Statistics
 from bnlearn_params.model.cases import Cases
 from bnlearn_params.model.caveats import caveats_of
 from bnlearn_params.model.counts import Counts, SufficientStatistics, counts_of
+from bnlearn_params.model.dependence import Dependence, dependences_with_gaps
 from bnlearn_params.model.estimators import Estimators, FitConfig, Priors
 from bnlearn_params.model.information import Deferred
 from bnlearn_params.model.network import Network
@@ -71,10 +72,12 @@ class Fit:
         return "confidence" if self.config.method == "mle" else "credible"
 
     def _no_posterior(self) -> BayesNetError:
-        other = self.has_intervals * (
-            " credible_interval and effect give its confidence intervals, and so does the cpd of a "
-            "node with terms."
-        )
+        other = ""
+        if self.has_intervals:
+            other = (
+                " credible_interval and effect give its confidence intervals, and so does the cpd "
+                "of a node with terms."
+            )
         return BayesNetError(
             f"A model fitted by {self.config.method!r} has no posterior. Fit it with "
             + advice("method='bayes'." + other, "--method bayes.")
@@ -97,6 +100,10 @@ class Fit:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self, self.information())
+
+    @cached_property
+    def dependences_with_gaps(self) -> list[Dependence]:
+        return dependences_with_gaps(self)
 
     def estimator_of(self, v: int) -> Estimator[Any]:
         return self.estimators.each[self.joint.assembly.owner[v]]

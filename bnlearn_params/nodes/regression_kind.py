@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import StructureError, listed, shown
+from bnlearn_params.errors import StructureError, listed, shown, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Kind
 from bnlearn_params.graph.labels import Label, LabelIndex
@@ -94,3 +94,11 @@ class TermsNotation(Notation):
     def frame(self, values: Floats) -> pd.DataFrame:
         name = "value" if terms_of(self.graph, self.v) is None else "estimate"
         return pd.DataFrame({name: values}, self.labels())
+
+
+def warn_of_aliased_terms(name: str) -> None:
+    warn(
+        f"The terms of {name} are constant or collinear, as when one parent fixes another, or no "
+        "case has some pair of states. The prior alone then decides some coefficients, and any "
+        "effect that rests on them. Leave out a term."
+    )

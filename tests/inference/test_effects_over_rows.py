@@ -219,3 +219,50 @@ def test_weights_are_repeats_and_are_asked_for():
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(bp.BayesNetError, match=message):
         bp.effect(bp.example("asia"), "dysp", "bronc", **options)
+
+
+@pytest.mark.parametrize("sd", [0.5, 4.0])
+def test_a_long_tailed_mean_has_its_closed_form_gradient(sd):
+    """With no other parent, log of a mean is m + s²/2, whose variance is s²/n + s⁴/(2 df)."""
+    random, t = np.random.default_rng(0), np.arange(4000) % 2
+    frame = pd.DataFrame({"t": t, "cost": random.lognormal(t, sd)})
+    graph = bp.Structure("[t][cost|t]", kinds={"cost": Gaussian("log")})
+    got = bp.effect(bp.fit(graph, frame), "cost", "t", data=frame, scale="ratio").loc[1]
+    squares = np.log(frame["cost"]).groupby(t).var()
+    error = np.sqrt((squares / 2000 + squares**2 / 4000).sum())
+    assert np.log(got["upper"] / got["lower"]) == pytest.approx(2 * 1.96 * error, rel=0.03)
+
+
+def test_a_ratio_to_a_mean_that_may_be_zero_has_no_bounds():
+    z = np.random.default_rng(1).normal(size=(2, 10))
+    y = z - z.mean(1, keepdims=True) + [[0.3], [3]]
+    frame = pd.DataFrame({"t": np.repeat([0, 1], 10), "y": y.ravel()})
+    model = bp.fit(bp.Structure("[t][y|t]", kinds={"y": Gaussian()}), frame)
+    for data in None, frame:
+        got = bp.effect(model, "y", "t", scale="ratio", data=data)
+        assert_allclose(got[["ratio", "lower", "upper"]], [[1, 1, 1], [10, -np.inf, np.inf]])
+
+
+def test_data_with_no_column_to_read_is_refused():
+    with pytest.raises(bp.DataError, match="No column of the data"):
+        bp.effect(bp.example("asia"), "dysp", "smoke", data={"other": [1, 2]})
+
+
+@pytest.mark.filterwarnings("ignore::bnlearn_params.ApproximationWarning")
+@pytest.mark.parametrize("kind", [Gaussian(terms="additive"), Logistic(terms="additive"), None])
+def test_gaps_in_a_confounder_need_its_edge_to_the_treatment(kind, tmp_path):
+    whole = cases(3000).assign(x=lambda d: 1 * (d["x"] > 1))
+    frame = whole.assign(x=whole["x"].mask(np.arange(3000) % 3 == 0))
+    target = "y" if isinstance(kind, Gaussian) else "e"
+    kinds = {target: kind} if kind else {}
+
+    def effect(edges, rows):
+        graph = bp.Structure(f"[x]{edges}[{target}|x:t]", kinds=kinds)
+        bp.save(bp.fit(graph, rows), tmp_path / "a.json")
+        return bp.effect(bp.load(tmp_path / "a.json"), target, "t", data=rows)["difference"].iloc[
+            -1
+        ]
+
+    with pytest.warns(bp.BayesNetWarning, match="gaps in 'x' .* independent of 't'.* an edge"):
+        effect("[t]", frame)
+    assert effect("[t|x]", frame) == pytest.approx(effect("[t]", whole), abs=0.025)

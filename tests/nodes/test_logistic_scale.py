@@ -75,6 +75,6 @@ def test_a_file_and_the_sampler_keep_it_and_many_cases_end_it(tmp_path):
 
 def test_an_effect_that_is_shrunk_names_terms():
     frame = cases(100, 0.25, is_counted=True)
-    with pytest.warns(bp.BayesNetWarning, match='pulls this effect toward none.*terms="additive"'):
+    with pytest.warns(bp.BayesNetWarning, match='pull this effect toward none.*terms="additive"'):
         bp.effect(bp.fit(graph_of(True), frame), "y", "x0", data=frame)
     bp.effect(bp.fit(graph_of(True, "additive"), frame), "y", "x0", data=frame)

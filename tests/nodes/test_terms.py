@@ -213,3 +213,28 @@ def test_files_keep_the_terms(tmp_path):
 def test_bad_terms_are_refused(terms, message):
     with pytest.raises(bp.StructureError, match=message):
         graph_of("y", Gaussian(terms=terms))
+
+
+@pytest.mark.parametrize("kind", [Gaussian, Logistic])
+def test_an_interaction_that_no_case_shows_draws_a_warning(kind):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(2, size=(200, 3)), columns=["a", "b", "y"])
+    frame["y"] = random.normal(size=200) if kind is Gaussian else frame["y"]
+    graph = bp.Structure("[a][b][y|a:b]", kinds={"y": kind(terms=["a", "b", ("a", "b")])})
+    bp.fit(graph, frame)
+    with pytest.warns(bp.BayesNetWarning, match="terms of 'y' are constant or collinear"):
+        bp.fit(graph, frame[frame["a"] + frame["b"] < 2])
+
+
+def test_terms_are_not_taken_for_ordinal():
+    with pytest.raises(bp.StructureError, match=r"Logistic\(terms='additive'\)"):
+        Logistic("additive")
+
+
+def test_the_table_names_the_outcomes_transform():
+    graph = bp.Structure("[a][y|a]", kinds={"y": Gaussian("log", "additive")})
+    model = bp.fit(graph, {"a": [0, 1] * 4, "y": np.arange(1.0, 9)})
+    assert model.cpd("y").to_frame().index.name == "log(y)"
+    assert repr(model.cpd("y")).startswith("P(log(y) | a)")
+    with pytest.raises(bp.DataError, match="In the setting, 'y' is 0"):
+        bp.do(model, {"y": 0})

@@ -232,12 +232,12 @@ class _Comparison(NamedTuple):
             )
         if not posterior.has_uncertainty:
             bounds: Floats = np.full((2, *answers.shape), np.nan)
-        elif uncertainty := self._for_delta_method():
+        elif uncertainty := self._uncertainty_if_not_drawn():
             bounds = self._by_delta_method(uncertainty, answers, level)
         else:
             bounds = self._by_draws(solved, answers, level, seed)
         changes = self.scale.between(answers[0], answers)
-        changes[0] = self.scale.is_ratio
+        changes[0] = 1.0 if self.scale.is_ratio else 0.0
         if posterior.has_uncertainty:
             bounds[:, 0] = changes[0]
         if posterior.interval_name == "confidence":
@@ -259,15 +259,17 @@ class _Comparison(NamedTuple):
                 world.refuse_impossible_rows(self.posterior.thetas[0])
         return np.array([pooled_case(by_draw) for by_draw in solved])
 
-    def _for_delta_method(self) -> Uncertainty | None:
+    def _uncertainty_if_not_drawn(self) -> Uncertainty | None:
         """Return what the delta method needs, where draws would be slow, noisy or wrong."""
         if not (uncertainty := self.posterior.linearised):
             return None
         world = self.worlds[0]
         graph, assembly = world.graph, world.assembly
+        # Each draw would take a pass over the rows, a quadrature, or a large θ.
         if not self.case or world.approximate or assembly.size > _MOST_DRAWN_CELLS:
             return uncertainty
         if not world.is_number:
+            # As in `credible_interval`: only the draws of plain, well-informed tables are exact.
             is_preferred = not assembly.has_only_tables or uncertainty.has_weak_direction
             return uncertainty if is_preferred else None
         # With no mediator, the effect of a regression is linear in its coefficients.
@@ -286,8 +288,8 @@ class _Comparison(NamedTuple):
             )
             if not self.scale.is_ratio:
                 return np.hstack(drawn - drawn[0])
-            if is_number:
-                return np.hstack(drawn / drawn[0])
+            if is_number:  # the first setting keeps its mean, to show whether that may be zero
+                return np.hstack([drawn[0], *drawn[1:] / drawn[0]])
             # A drawn probability can round to 0 or 1, and a quantile of infinities is NaN.
             inside = drawn.clip(1e-100, 1 - 1e-16)
             return np.hstack(list(self.scale.between(inside[0], inside)))
@@ -301,6 +303,8 @@ class _Comparison(NamedTuple):
             drawn = flat(self._under(draws))
         bounds = posterior.bounds(draws, drawn, level).reshape(2, *answers.shape)
         if is_number:
+            if self.scale.is_ratio and bounds[0, 0, 0] <= 0:
+                bounds[0], bounds[1] = -np.inf, np.inf
             return bounds
         return bounds.clip(0, None) if self.scale.is_ratio else bounds.clip(-1, 1)
 

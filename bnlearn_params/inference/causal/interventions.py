@@ -30,7 +30,7 @@ def is_lottery(setting: object) -> bool:
 def read_setting(graph: Graph, v: int, setting: Any) -> Floats:
     """Return the probability of each of node v's states, or its number on the engines' scale."""
     if v in graph.continuous:
-        return np.array([on_scale(graph, v, finite_number(graph, v, setting))])
+        return np.array([on_scale(graph, v, finite_number(graph, v, setting), "the setting")])
     shares = np.zeros(graph.cards[v])
     for state, share in setting.items() if is_lottery(setting) else [(setting, 1)]:
         name = f"The probability of {graph.name(v)}={shown(state)}"

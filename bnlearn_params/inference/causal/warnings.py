@@ -111,6 +111,7 @@ def warn_if_extrapolated(
         parents = graph.discrete_parents(v)
         by_setting = np.moveaxis(rows.reshape(graph.shape(parents)), parents.index(cause), 0)
         others = [u for u in parents if u != cause]
+        form = "its terms" if v in graph.continuous else "the node's kind, such as kinds.Logistic"
         shares = _shares(by_setting.sum(0), others, population)
         for code in np.flatnonzero(np.any(settings, axis=0)).tolist():
             setting = graph.states(cause).labels[code]
@@ -119,7 +120,7 @@ def warn_if_extrapolated(
                     f"For {share:.0%} of the population, no case with the same {group} had "
                     f"{graph.name(cause)}={shown(setting)}. The effect on {graph.name(v)} is a "
                     f"guess there, and its interval may be too sure. {remedy}, or state how to "
-                    "extrapolate by the node's kind, such as kinds.Logistic, or by its terms."
+                    f"extrapolate by {form}."
                 )
                 return
 
@@ -194,9 +195,9 @@ def warn_if_shrunk(fit: Fit, cause: int, target: int) -> None:
             )
             if share > _MOST_SHRINKAGE:
                 warn(
-                    f"From so few cases, the default prior shrinks the coefficients of "
-                    f"{graph.name(v)} by about {share:.0%}. That predicts better, but pulls this "
-                    "effect toward none and leaves it partly confounded. To estimate an effect, "
+                    f"With few cases for each, the default prior shrinks the coefficients of "
+                    f"{graph.name(v)} by about {share:.0%}. That predicts better, but can pull "
+                    "this effect toward none, or leave it partly confounded. To estimate one, "
                     + advice(
                         'give it terms="additive".', f"give --terms {graph.nodes[v]}=additive."
                     )

@@ -13,7 +13,7 @@ that mean once the state is observed. For a number y, it is the change once a *p
 the posterior, divided by ε.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -41,7 +41,11 @@ passes."""
 
 @dataclass(frozen=True)
 class _Probe:
-    """The density exp((y − centre) / unit), where y is the target in its own units."""
+    """The density exp(asinh u), with u = (y − centre) / unit for the target y in its own units.
+
+    Near 0 that is exp(u). Unlike that, it cannot overflow in the long tail of a logged target, and
+    the difference that the sign of the unit makes is exactly 2u.
+    """
 
     graph: Graph
     target: int
@@ -53,7 +57,8 @@ class _Probe:
         return np.full((1, 1), 1e-100)  # it is as good as flat
 
     def log_density(self, codes: Codes, reals: Floats) -> Floats:
-        return (self.graph.in_own_units(self.target, reals[0]) - self.centre) / self.unit
+        y = self.graph.in_own_units(self.target, reals[0])
+        return np.arcsinh((y - self.centre) / self.unit)
 
     def summarise(self, codes: Codes, reals: Floats, weights: Floats) -> float:
         return 0.0
@@ -81,6 +86,7 @@ class World:
     """The `rows` with the cause at one `setting`, as `read_setting` gives it.
 
     The rows' weights must sum to 1. `approximate` counts those that were not solved exactly.
+    `of_setting` and `of_probe` are the two variables that the `factors` add to the network's.
     """
 
     def __init__(
@@ -90,6 +96,7 @@ class World:
         self.target, self.cause, self.setting = target, cause, setting
         self.is_number = target in self.graph.continuous
         self.factors = _rewired(assembly.factors, cause, target, self.graph.continuous)
+        self.of_setting, self.of_probe = len(assembly.factors), len(assembly.factors) + 1
         self.blocks = [self._with_setting(block) for block in rows]
         self.approximate = 0
 
@@ -97,9 +104,9 @@ class World:
         codes = np.full((len(self.factors), len(rows)), GAP, self.graph.code_type)
         codes[: len(rows.columns)], reals = rows.codes(), dict(rows.reals)
         if self.cause in self.graph.continuous:
-            codes[-2], reals[len(codes) - 2] = 0, np.repeat(self.setting, len(rows))
+            codes[self.of_setting], reals[self.of_setting] = 0, np.repeat(self.setting, len(rows))
         elif self.setting.max() == 1:
-            codes[-2] = self.setting.argmax()
+            codes[self.of_setting] = self.setting.argmax()
         return replace(rows, columns=codes, orders={}, reals=reals)
 
     def _values(self, theta: Floats, probe: _Probe | None = None) -> Values:
@@ -172,27 +179,33 @@ class World:
                 answers, variances = self._solved(solver, self._values(centre.theta))
                 score = partial(self._score, uncertainty, self._needed(rows))
                 if variances is None:
-                    for state in range(1, len(totals)):
-                        weights = rows.row_weights() * answers.joint[:, state]
-                        totals[state] += score(rows, weights, {self.target: state})
-                        totals[state] -= score(rows, weights, {})
+                    totals += self._of_states(score, rows, answers.joint)
                 else:
-                    mean, unit = (
-                        answers.joint.mean(),
-                        np.sqrt(variances.mean() + answers.joint.var()),
-                    )
-                    probe = _Probe(self.graph, self.target, float(mean), float(unit) / _TILT)
-                    tilted = partial(score, rows, rows.row_weights(), {len(self.factors) - 1: 0})
-                    rising, falling = tilted(probe), tilted(replace(probe, unit=-probe.unit))
-                    totals[0] += (rising - falling) * probe.unit / 2
-        if not self.is_number:
-            totals[0] = -totals.sum(0)  # as the probabilities sum to 1
+                    totals += self._of_number(score, rows, answers.joint, variances)
         return uncertainty.axes.along(totals)
+
+    def _of_states(self, score: Callable[..., Floats], rows: Rows, answers: Floats) -> Floats:
+        """The first state's gradient is minus the sum of the others, as the answers sum to 1."""
+        gradients = np.zeros((answers.shape[1], self.assembly.size))
+        for state in range(1, len(gradients)):
+            weights = rows.row_weights() * answers[:, state]
+            gradients[state] = score(rows, weights, {self.target: state}) - score(rows, weights, {})
+        gradients[0] = -gradients.sum(0)
+        return gradients
+
+    def _of_number(
+        self, score: Callable[..., Floats], rows: Rows, means: Floats, variances: Floats
+    ) -> Floats:
+        """Take a central difference in the probe's tilt."""
+        sd = float(np.sqrt(variances.mean() + means.var()))
+        probe = _Probe(self.graph, self.target, float(means.mean()), sd / _TILT)
+        tilted = partial(score, rows, rows.row_weights(), {self.of_probe: 0})
+        return (tilted(probe) - tilted(replace(probe, unit=-probe.unit))) * probe.unit / 2
 
     def _needed(self, rows: Rows) -> Flags:
         """Mark the factors on which the answers depend, and any probe."""
         needed = query_factors(self.factors, self.factors.roles(rows), [self.target]).copy()
-        needed[-1] = self.is_number
+        needed[self.of_probe] = self.is_number
         return needed
 
     def _score(

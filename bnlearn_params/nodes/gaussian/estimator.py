@@ -50,9 +50,10 @@ from bnlearn_params.nodes.gaussian.regression import (
     squared_errors,
     theta_of,
 )
-from bnlearn_params.nodes.gaussian.regressors import Regressors
+from bnlearn_params.nodes.gaussian.regressors import Regressors, TermRegressors
 from bnlearn_params.nodes.gaussian.spikes import are_spikes
 from bnlearn_params.nodes.imagined import NetworkPrior
+from bnlearn_params.nodes.regression_kind import warn_of_aliased_terms
 
 _FAR_ORIGIN = 1e4
 """Past so many sds from zero, rounding an intercept shows in the objective."""
@@ -242,6 +243,9 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
             line = line_of(theta, self.parents)
             fit_warnings.warn_if_coefficients_are_shrunk(regressors, statistics, residuals, line)
             fit_warnings.warn_if_function_of_parents(regressors, statistics, residuals)
+            has_cases = statistics.moments.n.any() and isinstance(regressors, TermRegressors)
+            if has_cases and self.known.regress(statistics.moments).is_collinear.any():
+                warn_of_aliased_terms(regressors.name)
 
     def _warn_if_old_prior_misleads(self, statistics: GaussianStatistics) -> None:
         current = replace(self._given_setup, has_version_2_defaults=False, expected=statistics)

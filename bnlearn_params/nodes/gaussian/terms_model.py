@@ -132,7 +132,9 @@ class GaussianTermsNotation(TermsNotation):
         return {"intercept": values[0], "coefficients": coefficients, "sd": values[-1]}
 
     def labels(self) -> pd.Index:
-        return label_index(["(intercept)", *self.features.names(), "(sd)"], "parameter")
+        is_transformed = self.v in self.graph.transforms
+        title = self.graph.name_on_scale(self.v) if is_transformed else "parameter"
+        return label_index(["(intercept)", *self.features.names(), "(sd)"], title)
 
     def realigned(self, entry: Entry, alignment: Alignment) -> Entry:
         source = features_of(alignment.source, alignment.node(self.v))

@@ -25,6 +25,7 @@ from bnlearn_params.nodes.logistic.curve import Design, LogisticCurve, Points, Q
 from bnlearn_params.nodes.logistic.prior import EFFECT_SD, free_coordinates, prior_precision
 from bnlearn_params.nodes.logistic.scale import is_thin, learned_scale
 from bnlearn_params.nodes.logistic.slice_sampling import slice_step
+from bnlearn_params.nodes.regression_kind import terms_of, warn_of_aliased_terms
 from bnlearn_params.nodes.statistics import S
 
 Likelihood = Points | Quadratic
@@ -270,9 +271,19 @@ class LogisticEstimator(Estimator[S]):
     def is_unbounded(self, statistics: S, theta: Floats) -> bool:
         if not (self.is_mle and self.design.size):
             return False
+        return self._has_flat_direction(self.curvature(self.likelihood_of(statistics), theta))
+
+    def _has_aliased_terms(self, statistics: S, theta: Floats) -> bool:
+        """Under the default prior θ is finite, so only collinearity leaves the likelihood flat."""
+        terms = self.design.terms
+        if self.prior_weight < 1 or not self.cases or terms_of(terms.graph, terms.v) is None:
+            return False
+        curvature = self.curvature(self.likelihood_of(statistics), theta)
+        return self._has_flat_direction(curvature - self.precision)
+
+    def _has_flat_direction(self, curvature: Floats) -> bool:
         from scipy.linalg import eigvalsh
 
-        curvature = self.curvature(self.likelihood_of(statistics), theta)
         least = eigvalsh(self._on_plane(curvature), self._on_plane(self.precision))[0]
         return bool(least < _LEAST_INFORMATION)
 
@@ -283,6 +294,8 @@ class LogisticEstimator(Estimator[S]):
                 f"The data does not bound the coefficients of {self.name}: its parents separate "
                 "its states, or are collinear, or a state never occurs. The default prior does."
             )
+        elif self._has_aliased_terms(statistics, theta):
+            warn_of_aliased_terms(self.name)
         return theta
 
     # Where to begin

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from bnlearn_params.engines.factor_graph import MOST_AXES
+from bnlearn_params.errors import StructureError
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.terms import TermsLike, read_terms
 from bnlearn_params.nodes.logistic.curve import Design
@@ -52,6 +53,8 @@ class Logistic(RegressionKind):
     saved_as = "logistic"
 
     def __post_init__(self) -> None:
+        if isinstance(self.ordinal, list | tuple) or str(self.ordinal) == "additive":
+            raise StructureError(f"Give terms by name, as Logistic(terms={self.ordinal!r}).")
         object.__setattr__(self, "terms", read_terms(self.terms))
 
     def __repr__(self) -> str:

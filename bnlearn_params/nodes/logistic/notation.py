@@ -51,6 +51,8 @@ class LogisticNotation(TermsNotation):
             thresholds = [f"(at most {state})" for state in states[:-1]]
             return label_index([*thresholds, *self.features.names()], "parameter")
         terms = label_index(["(intercept)", *self.features.names()], "parameter")
-        if len(states) == 2 and terms_of(self.graph, self.v) is not None:
-            return terms.rename(f"log-odds of {node}={states[1]}")
+        if terms_of(self.graph, self.v) is not None:
+            if len(states) == 2:
+                return terms.rename(f"log-odds of {node}={states[1]}")
+            terms = terms.rename(f"log-odds against {node}={states[0]}")
         return pd.MultiIndex.from_product([terms, label_index(states[1:], node)])

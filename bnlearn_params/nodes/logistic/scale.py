@@ -39,5 +39,6 @@ def learned_scale(linear: Floats, curvature: Floats, widest: Floats, intercepts:
     values, vectors = np.linalg.eigh(whitening @ of_effects @ whitening.T)
     diagonals = 1 + ((EFFECT_SD / _SCALES[:, None]) ** 2 - 1) * np.maximum(values, 0)
     logs = ((vectors.T @ whitening @ linear) ** 2 / diagonals - np.log(diagonals)).sum(1) / 2
+    # log det Λ has −2 log s for each effect, and the 1 is the Jacobian that turns s into log s.
     logs -= (len(linear) - intercepts - 1) * np.log(_SCALES)
     return float(_SCALES[logs.argmax()])

@@ -1,0 +1,90 @@
+"""Parents that the graph holds independent, and that the training data shows are not.
+
+Users list their confounders as roots, as they would in a regression. That does no harm while all
+are observed, but the model fills in one that is not as if the others said nothing about it. A fit
+keeps no rows, but the statistics of a child show how its parents go together.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bnlearn_params.arrays import Floats
+from bnlearn_params.nodes.parent_moments import ParentMoments
+
+if TYPE_CHECKING:
+    from bnlearn_params.model.fitted import Fit
+
+_LEVEL = 1e-3
+_LEAST_CORRELATION = 0.1
+"""With many rows, a dependence can be certain and yet too weak to matter."""
+_FEW_GAPS = 0.03
+"""Filling in less than this share of a column badly does little harm."""
+
+
+class Dependence(NamedTuple):
+    """The largest canonical correlation of two parents of a `child`, and its p-value."""
+
+    correlation: float
+    p_value: float
+    child: int
+    parents: tuple[int, int]
+
+
+def dependences(fit: "Fit", v: int) -> Iterator[Dependence]:
+    """Test each pair of node v's parents that has no ancestor in common, on its complete cases."""
+    graph, assembly = fit.joint.graph, fit.joint.assembly
+    learned = [u for u in graph.parents[v] if u not in fit.config.fixed]
+    if len(learned) < 2 or len(assembly.sharers_of(v)) > 1:
+        return
+    ancestors = {u: graph.with_ancestors({u}) for u in learned}
+    pairs = [(a, b) for a, b in combinations(learned, 2) if ancestors[a].isdisjoint(ancestors[b])]
+    statistics = fit.available[assembly.owner[v]]
+    if pairs and (moments := assembly.model_of(v).parent_moments(statistics, v)):
+        whitenings = {u: _whitening(moments, u) for u in learned}
+        for a, b in pairs:
+            yield Dependence(*_pillai(moments, whitenings[a], whitenings[b]), v, (a, b))
+
+
+def dependences_with_gaps(fit: "Fit") -> list[Dependence]:
+    """Return the tests of the pairs in which EM filled in enough to bias their child."""
+    graph, sufficient = fit.joint.graph, fit.sufficient
+    # Over time, the parents in the last step are roots only in form.
+    if not sufficient.expected or graph.is_dynamic or len(sufficient.gaps) != len(graph.nodes):
+        return []
+    gappy = set(np.flatnonzero(sufficient.gaps > _FEW_GAPS * sufficient.rows).tolist())
+    children = (v for v, parents in enumerate(graph.parents) if gappy.intersection(parents))
+    tests = (test for v in children if v not in fit.config.fixed for test in dependences(fit, v))
+    return [test for test in tests if gappy.intersection(test.parents)]
+
+
+def strongest(tests: Iterable[Dependence]) -> Dependence | None:
+    """Return the strongest that matters, of those beyond chance by Bonferroni's correction."""
+    tests = list(tests)
+    found = (test for test in tests if test.p_value * len(tests) < _LEVEL)
+    return max((test for test in found if test.correlation > _LEAST_CORRELATION), default=None)
+
+
+def _pillai(moments: ParentMoments, first: Floats, second: Floats) -> tuple[float, float]:
+    """Return two whitened parents' largest canonical correlation, and Pillai's p-value.
+
+    n times Pillai's trace is Pearson's χ² for two discrete parents, and n r² for two numbers.
+    """
+    from scipy.special import chdtrc
+
+    if not (df := first.shape[1] * second.shape[1]):
+        return 0.0, 1.0
+    correlations = np.linalg.svd(first.T @ moments.scatter @ second, compute_uv=False)
+    return float(correlations.max()), float(chdtrc(df, moments.n * (correlations**2).sum()))
+
+
+def _whitening(moments: ParentMoments, parent: int) -> Floats:
+    """Return combinations of a parent's columns that have the scatter I, by (column, any)."""
+    is_own = moments.parents == parent
+    values, vectors = np.linalg.eigh(moments.scatter[np.ix_(is_own, is_own)])
+    is_kept = values > 1e-10 * values.max(initial=0)
+    whitening = np.zeros((len(is_own), np.count_nonzero(is_kept)))
+    whitening[is_own] = vectors[:, is_kept] / np.sqrt(values[is_kept])
+    return whitening
