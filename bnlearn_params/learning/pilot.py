@@ -6,13 +6,35 @@ sample of both.
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Flags, Floats
+from bnlearn_params.arrays import Codes, Flags, Floats, Ints, read_only
 from bnlearn_params.data.rows import Rows
 
 MOST_ROWS = 4096
+
+
+@lru_cache(maxsize=8)  # most blocks have one length
+def _least_keys(count: int) -> tuple[Ints, Floats]:
+    """Return which of so many rows have the least keys, in order, and those keys.
+
+    The k-th least of n uniform keys is about k / n, so only the least need be drawn.
+    """
+    ranked = np.random.default_rng(0).choice(count, min(count, MOST_ROWS), replace=False)
+    order = ranked.argsort()
+    return ranked[order], read_only((order + 0.5) / count)
+
+
+def _least(keys: Floats) -> Ints:
+    """Return the places of the `MOST_ROWS` least keys, in order. A tie goes to the earlier."""
+    if len(keys) <= MOST_ROWS:
+        return np.arange(len(keys))
+    last = np.partition(keys, MOST_ROWS - 1)[MOST_ROWS - 1]
+    is_kept = keys < last
+    is_kept[np.flatnonzero(keys == last)[: MOST_ROWS - np.count_nonzero(is_kept)]] = True
+    return np.flatnonzero(is_kept)
 
 
 @dataclass(frozen=True)
@@ -45,18 +67,19 @@ class Pilot:
 
     @staticmethod
     def of(rows: Rows, is_first: Flags | None) -> "Pilot":
-        weights = rows.row_weights()
-        chosen = np.flatnonzero(weights)
-        count, random = len(chosen), np.random.default_rng(0)
-        # The k-th least of n uniform keys is about k / n, so only the least need be drawn.
-        ranked = random.choice(count, min(count, MOST_ROWS), replace=False)
-        order = ranked.argsort()
-        chosen, keys = chosen[ranked[order]], (order + 0.5) / count
+        weights: Floats
+        if rows.weights is None:
+            count, (chosen, keys) = len(rows), _least_keys(len(rows))
+            weights, total = np.ones(len(chosen)), float(count)
+        else:
+            counted = np.flatnonzero(rows.weights)
+            count, (places, keys) = len(counted), _least_keys(len(counted))
+            chosen = counted[places]
+            weights, total = rows.weights[chosen], float(rows.weights.sum())
         reals = {v: values[chosen] for v, values in rows.reals.items()}
         is_whole = count <= MOST_ROWS and not (rows.interventions or rows.likelihoods)
-        codes, total = rows.codes(None, chosen), float(weights.sum())
         firsts = np.ones(len(chosen), np.bool_) if is_first is None else is_first[chosen]
-        return Pilot(codes, reals, weights[chosen], keys, total, is_whole, firsts)
+        return Pilot(rows.codes(None, chosen), reals, weights, keys, total, is_whole, firsts)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -66,8 +89,8 @@ class Pilot:
         if not both:
             return self
         keys = np.concatenate([pilot.keys for pilot in both])
-        kept = np.sort(keys.argsort(kind="stable")[:MOST_ROWS])
-        codes = np.concatenate([pilot.codes for pilot in both], axis=1)[:, kept]
+        kept = _least(keys)
+        codes = np.concatenate([pilot.codes for pilot in both], axis=1).take(kept, axis=1)
         reals = {v: np.concatenate([pilot.reals[v] for pilot in both])[kept] for v in both[0].reals}
         weights = np.concatenate([pilot.weights for pilot in both])[kept]
         is_whole = self.is_whole and other.is_whole and len(kept) == len(keys)

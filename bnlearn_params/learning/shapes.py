@@ -96,7 +96,7 @@ def _is_covariate(graph: Graph, v: int, sample: Pilot) -> bool:
 
 def _cases(weights: Floats) -> float:
     """Whole weights count cases. Others are worth Kish's effective number."""
-    are_whole = not (weights % 1).any()
+    are_whole = (weights == np.floor(weights)).all()
     return float(weights.sum() if are_whole else weights.sum() ** 2 / (weights @ weights))
 
 
@@ -121,7 +121,8 @@ def _fitted(
     """Return a node's cases that have all its parents, if there are enough to judge by."""
     reals = np.array([sample.reals[u] for u in scope.reals])
     codes = sample.codes[list(scope.discrete)]
-    chosen = np.flatnonzero(~np.isnan(reals).any(axis=0) & (codes >= 0).all(axis=0))
+    is_complete = ~np.isnan(reals).any(axis=0) & (codes >= 0).all(axis=0)
+    chosen = slice(None) if is_complete.all() else np.flatnonzero(is_complete)
     if _cases(sample.weights[chosen]) < _FEWEST_CASES:
         return None
     by_parent = {u: sample.codes[u, chosen] for u in joint.graph.discrete_parents(scope.variable)}
@@ -134,9 +135,9 @@ def _heap(graph: Graph, v: int, sample: Pilot) -> str:
     """Describe the value on which a column is heaped, if there is one. A constant is none."""
     is_observed = ~np.isnan(sample.reals[v])
     values, weights = sample.reals[v][is_observed], sample.weights[is_observed]
-    distinct, into = np.unique(values, return_inverse=True)
-    if len(distinct) < 2:
+    if not len(values) or not _may_be_heaped(values, weights):
         return ""
+    distinct, into = np.unique(values, return_inverse=True)
     shares = np.bincount(into, weights) / weights.sum()
     second, first = np.sort(shares)[-2:]
     if first < max(_HEAP_SHARE, _HEAP_RATIO * second):
@@ -145,6 +146,13 @@ def _heap(graph: Graph, v: int, sample: Pilot) -> str:
         return ""
     [value] = graph.in_own_units(v, distinct[[shares.argmax()]])
     return f"{first:.0%} of its cases are {value:.6g}"
+
+
+def _may_be_heaped(values: Floats, weights: Floats) -> bool:
+    """Whether some value recurs in enough rows. One sort tells that, and clears most columns."""
+    ordered, rows = np.sort(values), max(int(_HEAP_SHARE * weights.sum() / weights.max()), 1)
+    recurs = ordered[rows - 1 :] == ordered[: len(ordered) - rows + 1]
+    return bool(recurs.any() and ordered[0] < ordered[-1])
 
 
 def _skewness(residuals: Floats, weights: Floats) -> float:
