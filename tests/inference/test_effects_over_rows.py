@@ -140,6 +140,8 @@ def test_a_misnamed_column_of_a_confounder_draws_a_warning():
     model = fitted("y", Gaussian(terms="additive"), cases().assign(x=cases(seed=1)["x"]))
     with pytest.warns(bp.BayesNetWarning, match="no values of 'g', on which 'y' depends"):
         bp.effect(model, "y", "t", data=cases().rename(columns={"g": "group"}))
+    with pytest.warns(bp.BayesNetWarning, match="no values of 'g', 'x', on which"):
+        bp.effect(model, "y", "t", data=cases()[["t", "y"]])
 
 
 def test_a_lottery_mixes_the_settings():

@@ -199,7 +199,7 @@ def _warn(
     observed = set(np.flatnonzero(np.any(roles, axis=0)).tolist()) - {cause}
     warnings.warn_if_confounded(posterior, cause, target, observed)
     warnings.warn_if_sign_is_assumed(posterior, cause, target, observed)
-    if has_data and observed:
+    if has_data:
         warnings.warn_if_parents_lack_columns(posterior, cause, target, observed)
     if posterior.fit:
         warnings.warn_if_extrapolated(posterior.fit, cause, target, settings, rows)
