@@ -106,4 +106,4 @@ def with_powers(graph: Graph, blocks: Blocks[ObservedColumns]) -> Graph:
             group = next((group for group in graph.same_states if v in group), (v,))
             nodes = [u for u in group if u in graph.lacking_power]
             learned |= dict.fromkeys(nodes, learned_transform(graph, nodes, blocks))
-    return graph.with_transforms(learned)
+    return graph.with_powers(learned)

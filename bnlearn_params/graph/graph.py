@@ -115,12 +115,10 @@ class Graph:
         return result
 
     def with_powers(self, scales: Mapping[int, Transform | None]) -> "Graph":
-        """Take those of the `scales` that have a power. With none, the graph stays the same."""
-        powers = {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}
-        return self.with_transforms(powers) if powers else self
-
-    def with_transforms(self, learned: Mapping[int, YeoJohnson]) -> "Graph":
-        """Return a copy in which some of the user's nodes, and their first steps, have a power."""
+        """Give some of the user's nodes, and their first steps, the `scales` that have a power."""
+        learned = {v: scale for v, scale in scales.items() if isinstance(scale, YeoJohnson)}
+        if not learned:
+            return self
         result = copy.copy(self)
         result.kinds = [
             kind.with_scale(learned[u]) if u in learned and kind.lacks_power else kind

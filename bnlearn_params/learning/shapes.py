@@ -193,15 +193,15 @@ def _warn_if_means_are_off(graph: Graph, v: int, cases: _Fitted) -> None:
     """Warn of *retransformation bias*: a mean in the column's units rests on the normal's tail."""
     if (transform := graph.transforms.get(v)) is None:
         return
-    observed = transform.inverse(cases.values)
-    expected = TransformedNormal(transform).mean(cases.means, cases.sds)
     residuals = (cases.values - cases.means) / cases.sds
     for given, chosen in _groups(graph, cases):
         weights = cases.weights[chosen]
         if (n := _cases(weights)) < _LEAST_GROUP or _misfit(residuals[chosen], weights) < _MISFIT:
             continue
-        seen, ours = (float(np.average(x[chosen], weights=weights)) for x in (observed, expected))
-        error = math.sqrt(np.cov((observed - expected)[chosen], aweights=weights, ddof=0) / n)
+        observed = transform.inverse(cases.values[chosen])
+        expected = TransformedNormal(transform).mean(cases.means[chosen], cases.sds[chosen])
+        seen, ours = (float(np.average(x, weights=weights)) for x in (observed, expected))
+        error = math.sqrt(np.cov(observed - expected, aweights=weights, ddof=0) / n)
         if abs(ours - seen) > max(_MOST_BIAS * abs(seen), _BIAS_CHANCE * error):
             warn(
                 f"Under its transform, {graph.name(v)}{given} has the mean {ours:.4g}, where its "
@@ -216,10 +216,9 @@ def _groups(graph: Graph, cases: _Fitted) -> Iterator[tuple[str, Flags]]:
     """Yield all the cases, and then those in each state of each parent that has few."""
     yield "", np.ones(len(cases.values), np.bool_)
     for u, codes in cases.codes.items():
-        for code, state in enumerate(
-            graph.states(u).labels if graph.cards[u] < _MOST_GROUPS else ()
-        ):
-            yield f" given {graph.nodes[u]}={shown(state)}", codes == code
+        if graph.cards[u] < _MOST_GROUPS:
+            for code, state in enumerate(graph.states(u).labels):
+                yield f" given {graph.nodes[u]}={shown(state)}", codes == code
 
 
 def _misfit(z: Floats, weights: Floats) -> float:

@@ -5,7 +5,7 @@ are observed, but the model fills in one that is not as if the others said nothi
 keeps no rows, but the statistics of a child show how its parents go together.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,14 +33,18 @@ class Dependence(NamedTuple):
     parents: tuple[int, int]
 
 
-def dependences(fit: "Fit", v: int) -> Iterator[Dependence]:
-    """Test each pair of node v's parents that has no ancestor in common, on its complete cases."""
+def dependences(fit: "Fit", v: int, matters: Callable[[set[int]], bool]) -> Iterator[Dependence]:
+    """Test each pair of node v's parents that `matters` and has no ancestor in common."""
     graph, assembly = fit.joint.graph, fit.joint.assembly
     learned = [u for u in graph.parents[v] if u not in fit.config.fixed]
     if len(learned) < 2 or len(assembly.sharers_of(v)) > 1:
         return
     ancestors = {u: graph.with_ancestors({u}) for u in learned}
-    pairs = [(a, b) for a, b in combinations(learned, 2) if ancestors[a].isdisjoint(ancestors[b])]
+    pairs = [
+        (a, b)
+        for a, b in combinations(learned, 2)
+        if ancestors[a].isdisjoint(ancestors[b]) and matters({a, b})
+    ]
     statistics = fit.available[assembly.owner[v]]
     if pairs and (moments := assembly.model_of(v).parent_moments(statistics, v)):
         whitenings = {u: _whitening(moments, u) for u in learned}
@@ -55,9 +59,13 @@ def dependences_with_gaps(fit: "Fit") -> list[Dependence]:
     if not sufficient.expected or graph.is_dynamic or len(sufficient.gaps) != len(graph.nodes):
         return []
     gappy = set(np.flatnonzero(sufficient.gaps > _FEW_GAPS * sufficient.rows).tolist())
-    children = (v for v, parents in enumerate(graph.parents) if gappy.intersection(parents))
-    tests = (test for v in children if v not in fit.config.fixed for test in dependences(fit, v))
-    return [test for test in tests if gappy.intersection(test.parents)]
+
+    def has_gaps(nodes: Iterable[int]) -> bool:
+        return not gappy.isdisjoint(nodes)
+
+    children = (v for v, parents in enumerate(graph.parents) if has_gaps(parents))
+    learned = (v for v in children if v not in fit.config.fixed)
+    return [test for v in learned for test in dependences(fit, v, has_gaps)]
 
 
 def strongest(tests: Iterable[Dependence]) -> Dependence | None:

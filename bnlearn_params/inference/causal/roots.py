@@ -20,15 +20,12 @@ def warn_if_parents_are_dependent(
     if not observed and _is_additive_in_roots(graph, cause, target):
         return
     relevant = _ancestors_once_set(graph, cause, target)
-    found = strongest(
-        test
-        for v in graph.with_ancestors({target})
-        for test in dependences(fit, v)
-        if relevant.issuperset(test.parents)
-        and not observed.issuperset(test.parents)
-        and cause not in graph.with_ancestors(set(test.parents))
-    )
-    if found:
+
+    def is_averaged(pair: set[int]) -> bool:
+        return pair <= relevant and not pair <= observed and cause not in graph.with_ancestors(pair)
+
+    children = graph.with_ancestors({target})
+    if found := strongest(test for v in children for test in dependences(fit, v, is_averaged)):
         correlation, (a, b) = found.correlation, found.parents
         remedy = f"Average over your own rows, with {advice('data=', '--data')}"
         if has_data:

@@ -244,7 +244,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
             fit_warnings.warn_if_coefficients_are_shrunk(regressors, statistics, residuals, line)
             fit_warnings.warn_if_function_of_parents(regressors, statistics, residuals)
             has_cases = statistics.moments.n.any() and isinstance(regressors, TermRegressors)
-            if has_cases and self.known.regress(statistics.moments).is_collinear.any():
+            if has_cases and residuals.is_collinear.any():
                 warn_of_aliased_terms(regressors.name)
 
     def _warn_if_old_prior_misleads(self, statistics: GaussianStatistics) -> None:
