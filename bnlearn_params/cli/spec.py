@@ -88,6 +88,8 @@ class Spec:
 def _has_a_say(expert: Expert, graph: Graph, v: int) -> bool:
     """Whether the expert has this node with its kind and parents. A table must be there."""
     theirs = graph_of(expert.network)
+    if expert.is_silent_on(graph, v):
+        return False
     if isinstance(graph.kinds[v], Table):
         return True
     u = theirs.index.find(graph.nodes[v])

@@ -6,9 +6,11 @@ writer takes the network as `node_texts` lays it out, and yields the lines of th
 
     file ─ scanner or xml_tree ─▶ reader ─▶ NetworkBuilder ─▶ Structure, Network
     Network ─ node_texts ─▶ writer ─▶ lines, then the closing notes
+    file, Network ─ changes ─▶ the format's `edit` ─ Editor ─▶ the file with new tables
 
 The formats are `bif`, `xmlbif`, `hugin`, `netica` and `genie`, and for reading only `dsc`, `uai`
 and `edge_list`. Our own model file, `model_json`, holds more than a network and has its own way in.
+`rewriting` describes how tables are written into a file that exists.
 
 A *family* is a node, the *child*, with its parents. A *row* of a table is the child's distribution
 for one configuration of the parents. Our tables are in C order over (parents..., child): the

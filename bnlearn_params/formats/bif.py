@@ -26,6 +26,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from bnlearn_params.formats.editor import Span
 from bnlearn_params.formats.limits import check_depth
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.node_texts import node_texts
@@ -41,21 +42,29 @@ _NEEDS_QUOTES = re.compile(r'[\s,;|(){}"\\\x00-\x1f\ud800-\udfff]|/[/*]|^$')
 
 
 def read(text: str, source: str) -> NetworkBuilder:
+    return read_blocks(text, source)[0]
+
+
+def read_blocks(text: str, source: str) -> tuple[NetworkBuilder, list[ProbabilityBlock], Span]:
+    """Do as `read` does. Also return the blocks of the tables, and where the last block stands."""
     scanner = Scanner(text, source, "//", "/*")
-    blocks = []
+    blocks, last_block = [], (0, 0)
     depth = 0  # of open network blocks; some writers put every other block inside one
     while token := scanner.next().lower():
+        place = scanner.token_start
         if token == "variable":
             _read_variable(scanner)
+            last_block = place, scanner.position
         elif token == "probability":
             blocks.append(ProbabilityBlock(scanner, states_by_number=False))
             scanner.builder.check_table_count(len(blocks), scanner.token_start)
+            last_block = place, scanner.position
         elif token == "network":
-            scanner.block_name()
+            scanner.builder.annotator.note_network_name(scanner.block_name())
             depth += 1
             check_depth(depth, source)
         elif token == "property":
-            scanner.take(PROPERTY)
+            _read_property(scanner, "")
         elif token == "}" and depth:
             depth -= 1
         elif token != ";":
@@ -64,7 +73,12 @@ def read(text: str, source: str) -> NetworkBuilder:
         raise scanner.unexpected("", "'}'")
     for block in blocks:
         block.add_to_builder()
-    return scanner.builder
+    return scanner.builder, blocks, last_block
+
+
+def _read_property(scanner: Scanner, node: str) -> None:
+    text = scanner.take(PROPERTY)
+    scanner.builder.annotator.add_property(node, text[0] if text else "")
 
 
 def _read_variable(scanner: Scanner) -> None:
@@ -75,7 +89,7 @@ def _read_variable(scanner: Scanner) -> None:
         if token == "type" and states is None:
             states = _read_states(scanner, name)
         elif token == "property":
-            scanner.take(PROPERTY)
+            _read_property(scanner, name)
         elif token != ";":
             raise scanner.unexpected(token, "'type', 'property' or '}'")
     scanner.builder.add_node(name, states or [], place)
@@ -104,20 +118,20 @@ def write(network: Network) -> Iterator[str]:
     nodes = node_texts(network, "BIF")
     yield "network unknown {\n}"
     for node in nodes:
-        states = ", ".join(map(_name, node.states))
-        yield f"variable {_name(node.name)} {{"
+        states = ", ".join(map(spelt_name, node.states))
+        yield f"variable {spelt_name(node.name)} {{"
         yield f"  type discrete [ {len(node.states)} ] {{ {states} }};\n}}"
     for node in nodes:
-        family = _name(node.name)
+        family = spelt_name(node.name)
         if node.parents:
-            family += " | " + ", ".join(_name(parent.name) for parent in node.parents)
+            family += " | " + ", ".join(spelt_name(parent.name) for parent in node.parents)
         yield f"probability ( {family} ) {{"
-        configurations = product(*(map(_name, parent.states) for parent in node.parents))
+        configurations = product(*(map(spelt_name, parent.states) for parent in node.parents))
         for given, row in zip(configurations, node.rows, strict=True):
             opening = f"({', '.join(given)})" if given else "table"
             yield f"  {opening} {', '.join(row)};"
         yield "}"
 
 
-def _name(text: str) -> str:
+def spelt_name(text: str) -> str:
     return quoted(text) if _NEEDS_QUOTES.search(text) else text

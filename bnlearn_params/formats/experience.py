@@ -22,7 +22,11 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
 
     A row with no experience keeps its numbers until it has cases. A node with none is fixed.
     Negative experience turns learning off for its row, whose cells are then held by constraints.
+    What the file has not filled in has no experience, and is learned under the default prior.
     """
+    empty = {v: np.zeros(len(rows)) for v, rows in joint.unset.items() if joint.lacks_table(v)}
+    cases = {v: np.where(joint.unset.get(v, False), 0, rows) for v, rows in cases.items()}
+    cases |= {v: rows for v, rows in empty.items() if joint.assembly.is_table(v)}
     graph, assembly = joint.graph, joint.assembly
     counts, most = np.zeros(assembly.tables.size), 0.0
     constraints: list[Between] = []
@@ -31,10 +35,10 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
         counts[assembly.tables.part(v)] = (table * np.maximum(rows, 0)[:, None]).ravel()
         most = max(most, np.maximum(rows, 0).sum())
         constraints += _holding(graph, v, table, rows < 0)
-    fixed = tuple(v for v in range(len(graph.nodes)) if v not in cases)
-    names = listed(graph.nodes[v] for v in fixed)
+    fixed = tuple(v for v in range(len(graph.nodes)) if v not in cases and v not in empty)
+    names = listed(graph.nodes[v] for v in fixed if v not in graph.decisions)
     note = f"The file has no experience for {names}, which updates leave fixed."
-    history = FitHistory(notes=(note,) if fixed else ())
+    history = FitHistory(notes=(note,) if names else ())
     prior = Expert(network_of(joint), 0, per_row=True)
     config = FitConfig("bayes", prior, fixed=fixed, constraints=tuple(constraints))
     statistics = Statistics([counts, *assembly.nothing[1:]])

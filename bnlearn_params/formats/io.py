@@ -1,18 +1,19 @@
 """The public functions that load and save, with the format chosen by the file's extension."""
 
-import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, advice, listed, shown
-from bnlearn_params.files import GZIP_ERRORS, PathLike, extension, open_bytes, replacing
-from bnlearn_params.formats import bif, dsc, genie, hugin, model_json, netica, uai, xmlbif
+from bnlearn_params.files import PathLike, extension, replacing
+from bnlearn_params.formats import bif, genie, hugin, model_json, netica, xmlbif
 from bnlearn_params.formats.closing_notes import Notes, write_notes
+from bnlearn_params.formats.dropped import warn_of_dropped_content
 from bnlearn_params.formats.edge_list import read_edge_list
-from bnlearn_params.formats.limits import FileTooLargeError, check_byte_count, check_item_count
+from bnlearn_params.formats.limits import check_byte_count, check_item_count
 from bnlearn_params.formats.network_builder import NetworkBuilder
+from bnlearn_params.formats.parsing import format_of, naming_the_file, parse, read_bytes, read_text
+from bnlearn_params.formats.rewriting import check_formats, rewritten
 from bnlearn_params.graph.structure import Structure, graph_of
 from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.network import Network
@@ -21,11 +22,7 @@ from bnlearn_params.model.posterior import Model, posterior_of
 EXAMPLES = ("asia", "alarm")
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
-_NETICA = (".dne", ".dnet")
 _EDGE_LISTS = (".csv", ".tsv", ".gph")
-# The readers that need only the file's text and its name. `_parse` calls the others.
-_TEXT_READERS = {".bif": bif, ".net": hugin, ".oobn": hugin, ".dsc": dsc, ".uai": uai}
-_READABLE = (*_TEXT_READERS, *_NETICA, *_XMLBIF, ".xdsl", ".json")
 # Each writer, with the form of a comment in its format.
 _WRITERS: dict[str, tuple[Callable[[Network], Iterator[str]], str]] = {
     ".bif": (bif.write, "// {}"),
@@ -35,15 +32,15 @@ _WRITERS: dict[str, tuple[Callable[[Network], Iterator[str]], str]] = {
     ".xdsl": (genie.write, "<!-- {} -->"),
 }
 _WRITABLE = (*_WRITERS, ".json")
-# Bytes read at a time, so that a small gzip file cannot unpack far past the limit on size.
-_CHUNK_BYTES = 2**22
 
 
-def load(path: PathLike, *, encoding: str = "utf-8", expand: bool = True) -> Any:
+def load(
+    path: PathLike, *, encoding: str = "utf-8", expand: bool = True, partial: bool = False
+) -> Any:
     """Read a network from a file.
 
     A row of a table that is within 0.01 of summing to 1 is rescaled. Any other sum is an error, as
-    are a missing row and a decision or utility node. `load_structure` can still read such a file.
+    are a missing row and a decision or utility node, unless `partial` allows them.
 
     Parameters
     ----------
@@ -57,6 +54,10 @@ def load(path: PathLike, *, encoding: str = "utf-8", expand: bool = True) -> Any
     expand : bool, default True
         Whether GeNIe's noisy-MAX nodes become full tables. With False they stay noisy-MAX nodes,
         unless the network is dynamic.
+    partial : bool, default False
+        Whether to take a file that is partly filled, or an influence diagram. A table or a row that
+        is not filled in is uniform, and has no say in `priors.Expert`. A decision is a root that is
+        observed and never learned. Utilities are left out.
 
     Returns
     -------
@@ -87,13 +88,13 @@ def load(path: PathLike, *, encoding: str = "utf-8", expand: bool = True) -> Any
     [[0.1, 0.9], [0.01, 0.99]]
     """
     path = Path(path)
-    with _naming_the_file(path):
+    with naming_the_file(path):
         if extension(path) == ".json":
-            return model_json.read(_read_text(path, encoding), str(path))
-        return _load_network(path, encoding, expand)
+            return model_json.read(read_text(path, encoding), str(path))
+        return _load_network(path, encoding, expand, partial)
 
 
-def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
+def load_structure(path: PathLike, *, encoding: str = "utf-8", partial: bool = False) -> Structure:
     """Read only the graph and the states from a network file, or a graph from an edge list.
 
     The tables of other programs' files are not read, so they may be absent or placeholders.
@@ -106,6 +107,8 @@ def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
         be a square matrix of 0 and 1 whose rows are the parents.
     encoding : str, default "utf-8"
         The encoding of the file's text. XML files declare their own.
+    partial : bool, default False
+        Whether to keep the decisions as roots, as `load` does.
 
     Returns
     -------
@@ -122,7 +125,7 @@ def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
     Warns
     -----
     BayesNetWarning
-        If the file has nodes that are not chance nodes, such as decisions. They are left out.
+        If nodes that are not chance nodes are left out, and `partial` does not ask for that.
 
     Examples
     --------
@@ -134,16 +137,18 @@ def load_structure(path: PathLike, *, encoding: str = "utf-8") -> Structure:
     """
     path = Path(path)
     if extension(path) in _EDGE_LISTS:
-        return read_edge_list(_read_text(path, encoding), str(path))
-    with _naming_the_file(path):
+        return read_edge_list(read_text(path, encoding), str(path))
+    with naming_the_file(path):
         if extension(path) == ".json":
-            return model_json.read(_read_text(path, encoding), str(path)).structure
-        builder, notes = _parse(path, encoding, expand=True)
+            return model_json.read(read_text(path, encoding), str(path)).structure
+        builder, notes = _parse(path, encoding, expand=True, partial=partial)
         return builder.structure(notes)
 
 
-def save(network: Model, path: PathLike) -> None:
-    """Write a network to a file.
+def save(
+    network: Model, path: PathLike, *, like: PathLike | None = None, encoding: str | None = None
+) -> None:
+    """Write a network to a file, or write its tables into a copy of an expert's file.
 
     Only the model file, ``.json``, keeps all of a model: every kind of node, a fit's counts, prior
     and report, and posterior draws. Hugin's and Netica's formats keep the number of cases behind
@@ -158,18 +163,27 @@ def save(network: Model, path: PathLike) -> None:
         The extension, perhaps followed by ``.gz``, chooses the format: ``.json``, ``.bif``,
         ``.xml`` (also ``.xmlbif``, ``.bifxml``), ``.net``, ``.dne`` or ``.xdsl``. A file that
         exists is replaced only once the new one is complete.
+    like : str or path, optional
+        A DNE, NET, XDSL, BIF or XMLBIF file with the same nodes, states and parents, in any order.
+        `path`, which may be that file itself, gets all its bytes but for the tables and experience
+        that differ. Those that it lacks are added, and beliefs that are now stale are removed.
+    encoding : str, optional
+        The encoding of `like`. By default it is the one that the network was loaded with.
 
     Raises
     ------
     FormatError
-        If the extension cannot be written, or the format cannot hold a label or a node.
+        If the extension cannot be written, or the format cannot hold a label or a node, or the
+        network does not match `like`.
     TooLargeError
         If `load` would refuse the file for its size.
 
     Warns
     -----
     BayesNetWarning
-        If the format's own program may refuse a name.
+        If the format's own program may refuse a name. Without `like`, if the file that the network
+        came from, or the one that is replaced, has more than is written, such as titles. With it,
+        if a table overrides an equation or a deterministic node.
 
     Examples
     --------
@@ -188,16 +202,39 @@ def save(network: Model, path: PathLike) -> None:
     }
     """
     path = Path(path)
-    check_writable(path)
-    graph = posterior_of(network).graph
-    content = "\n".join([*_lines(network, path), ""]).encode()
-    # Write nothing that we would refuse to read. A node or an edge takes several XML tags.
-    labels = sum(graph.cards) + 4 * (len(graph.nodes) + len(graph.edges))
-    what = "labels (one for each state, four for each node or edge)"
-    check_item_count(labels, 1, what, str(path))
+    if like is not None:
+        content = _content_like(network, path, Path(like), encoding)
+    elif encoding is not None:
+        raise BayesNetError("encoding is that of the file like=. A plain save writes UTF-8.")
+    else:
+        content = _plain_content(network, path)
+    # Write nothing that we would refuse to read.
     check_byte_count(len(content), f"would have {len(content):,} bytes, unpacked", str(path))
     with replacing(path) as stream:
         stream.write(content)
+
+
+def _content_like(network: Model, path: Path, like: Path, encoding: str | None) -> bytes:
+    check_formats(path, like)
+    encoding = encoding or posterior_of(network).graph.annotations.encoding
+    with naming_the_file(like):
+        content, warnings = rewritten(as_network(network), like, encoding)
+    warnings.give(str(path))
+    return content
+
+
+def _plain_content(network: Model, path: Path) -> bytes:
+    check_writable(path)
+    joint = posterior_of(network).mean
+    content = "\n".join([*_lines(network, path), ""]).encode()
+    # A node or an edge takes several XML tags.
+    graph, what = joint.graph, "labels (one for each state, four for each node or edge)"
+    check_item_count(
+        sum(graph.cards) + 4 * (len(graph.nodes) + len(graph.edges)), 1, what, str(path)
+    )
+    if extension(path) != ".json":
+        warn_of_dropped_content(joint, path)
+    return content
 
 
 def example(name: str) -> Network:
@@ -252,76 +289,25 @@ def _lines(network: Model, path: Path) -> Iterator[str]:
         yield from map(comment.format, notes)
 
 
-def _load_network(path: Path, encoding: str, expand: bool) -> Network:
+def _load_network(path: Path, encoding: str, expand: bool, partial: bool) -> Network:
     """Read a file in another program's format, with its tables."""
-    builder, notes = _parse(path, encoding, expand)
-    builder.require_chance_nodes()
+    builder, notes = _parse(path, encoding, expand, partial)
+    if not partial:
+        builder.require_chance_nodes()
     structure = builder.structure(notes)
     try:
         return builder.network(structure)
     except TooLargeError as error:
-        if expand and extension(path) == ".xdsl" and b"<noisymax" in _read_bytes(path):
+        if expand and extension(path) == ".xdsl" and b"<noisymax" in read_bytes(path):
             way = advice("load(path, expand=False).", "--no-expand.")
             raise TooLargeError(f"{error} To keep noisy-MAX nodes as they are, use {way}") from None
         raise
 
 
-def _parse(path: Path, encoding: str, expand: bool) -> tuple[NetworkBuilder, Notes]:
-    """Run the reader for another program's format. The tables' numbers are not yet read."""
-    suffix, source = extension(path), str(path)
-    if suffix == ".neta":
-        remedy = "In Netica, choose File, Save As, and the text format .dne."
-        raise FormatError(f"{path} is in Netica's binary, encrypted format. {remedy}")
-    if suffix not in _READABLE:
-        raise FormatError(
-            f"{path} has an extension that is not read as a network. Known ones, with or without "
-            f".gz, are {listed(_READABLE)}; load_structure also takes an edge list as .csv."
-        )
-    content = _read_bytes(path)
-    if suffix == ".xdsl":
-        builder = genie.read(content, source, expand)
-    elif suffix in _XMLBIF:
-        builder = xmlbif.read(content, source)
-    elif suffix in _NETICA:
-        builder = netica.read(_decode(content, path, encoding), source, encoding)
-    else:
-        builder = _TEXT_READERS[suffix].read(_decode(content, path, encoding), source)
-    return builder, Notes(content, builder.states, source)
-
-
-@contextmanager
-def _naming_the_file(path: Path) -> Iterator[None]:
-    """Put the file's name before a refusal from code that does not know it."""
-    try:
-        yield
-    except FileTooLargeError:
-        raise
-    except TooLargeError as error:
-        raise FileTooLargeError(f"{path}: {error}") from None
-
-
-def _read_bytes(path: Path) -> bytes:
-    content = io.BytesIO()
-    try:
-        with open_bytes(path) as stream:
-            while content.write(stream.read(_CHUNK_BYTES)):
-                size = content.tell()
-                check_byte_count(size, f"has {size:,} bytes or more, unpacked", str(path))
-    except GZIP_ERRORS as error:
-        raise FormatError(f"{path} is truncated or is not a gzip file: {error}.") from None
-    return content.getvalue()
-
-
-def _read_text(path: Path, encoding: str) -> str:
-    return _decode(_read_bytes(path), path, encoding)
-
-
-def _decode(content: bytes, path: Path, encoding: str) -> str:
-    """Return the text without a byte-order mark, and with every kind of line end as a newline."""
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        raise FormatError(
-            f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with "
-            "the encoding option, as in load(path, encoding='cp1252')."
-        ) from None
+def _parse(path: Path, encoding: str, expand: bool, partial: bool) -> tuple[NetworkBuilder, Notes]:
+    format_of(path)  # a wrong extension is refused before the file is opened
+    content = read_bytes(path)
+    builder = parse(path, content, encoding, expand)
+    if partial:
+        builder.keep_decisions()
+    return builder, Notes(content, builder.states, str(path))

@@ -1,12 +1,13 @@
 """The parts of a model file: nodes, kinds, priors and constraints."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.errors import FormatError, shown, whole_number
 from bnlearn_params.formats.typed_labels import (
     Json,
@@ -15,8 +16,9 @@ from bnlearn_params.formats.typed_labels import (
     encoded,
     encoded_ranges,
 )
+from bnlearn_params.graph.annotations import Annotations
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.kind import KINDS_BY_NAME, Kind
+from bnlearn_params.graph.kind import KINDS_BY_NAME, Kind, Table
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.states import States, checked_labels, has_own_order
 from bnlearn_params.graph.structure import Structure, graph_of
@@ -75,11 +77,16 @@ def read_value(value: Json) -> Any:
     return decoded(value) if isinstance(value, dict) else value
 
 
-def needs_version_3(graph: Graph) -> bool:
-    """Whether some node or kind has a field that version 2 lacks."""
+def needs_version_3(joint: Joint) -> bool:
+    """Whether some node or kind has a field that version 2 lacks, and could not ignore."""
+    graph = joint.graph
     has_terms = any(terms_of(graph, v) is not None for v in range(graph.width))
     absorbs = any(map(absorbing_of, graph.kinds))
-    return has_terms or absorbs or bool(graph.transforms or graph.static)
+    return (
+        has_terms
+        or absorbs
+        or bool(graph.transforms or graph.static or graph.decisions or joint.unset)
+    )
 
 
 def fits_version_1(prior: Priors) -> bool:
@@ -190,12 +197,55 @@ def write_nodes(joint: Joint) -> list[dict[str, Json]]:
             node["static"] = True
         if v < graph.width and (first := graph.tied_with(v)[0]) != v:
             node["tied_to"] = first
+        node |= _write_from_file(joint, v)
         numbers = joint.theta[assembly.part(v)].tolist()
         nodes.append(node | {"parents": graph.parents[v], _key(assembly, v): numbers})
     return nodes
 
 
-def read_nodes(nodes: Json) -> Joint:
+def _write_from_file(joint: Joint, v: int) -> dict[str, Json]:
+    """Write what an expert's file said of node v."""
+    graph = joint.graph
+    return without_defaults(
+        decision=v in graph.decisions,
+        unset=np.flatnonzero(joint.unset.get(v, ())).tolist(),
+        title=graph.annotations.titles.get(graph.nodes[v]),
+        position=graph.annotations.positions.get(graph.nodes[v]),
+    )
+
+
+def _read_annotations(own: Mapping[Label, Json], source: Json) -> Annotations:
+    titles = {name: str(node["title"]) for name, node in own.items() if "title" in node}
+    pairs = {x: finite_numbers(node["position"]) for x, node in own.items() if "position" in node}
+    places = {name: (float(x), float(y)) for name, (x, y) in pairs.items()}
+    if not source:
+        return Annotations(titles, places)
+    extras = tuple(map(str, source["extras"]))
+    return Annotations(titles, places, str(source["name"]), str(source["encoding"]), extras)
+
+
+def write_source(annotations: Annotations) -> dict[str, Json] | None:
+    """Name the expert's file, if `save` would have to warn of what that holds."""
+    if not annotations.extras:
+        return None
+    name, encoding, extras = annotations.source, annotations.encoding, annotations.extras
+    return {"name": name, "encoding": encoding, "extras": extras}
+
+
+def _read_decisions(graph: Graph, nodes: Json) -> frozenset[int]:
+    decisions = frozenset(v for v, node in enumerate(nodes) if node.get("decision"))
+    if any(graph.parents[v] or type(graph.kinds[v]) is not Table for v in decisions):
+        raise ValueError("a decision is not a plain root")
+    return decisions
+
+
+def _read_unset(graph: Graph, v: int, rows: Json) -> Flags:
+    is_unset = np.zeros(math.prod(graph.shape(graph.discrete_parents(v))), np.bool_)
+    is_unset[list(positions(rows, len(is_unset)))] = True
+    return is_unset
+
+
+def read_nodes(nodes: Json, source: Json = None) -> Joint:
     """Undo `write_nodes`, with all the checks that `Structure` and `Network` make."""
     names = [decoded(node["name"]) for node in nodes]
     own = {name: node for name, node in zip(names, nodes, strict=True) if source_of(name) is name}
@@ -206,6 +256,8 @@ def read_nodes(nodes: Json) -> Joint:
     graph = graph_of(Structure(edges, nodes=own, states=states, kinds=kinds, static=static))
     if list(graph.nodes) != names:
         raise ValueError("its nodes are repeated, or do not fit its edges")
+    graph.annotations = _read_annotations(own, source)
+    graph.decisions = _read_decisions(graph, nodes)
     ties = ((v, node["tied_to"]) for v, node in enumerate(nodes) if "tied_to" in node)
     graph = with_ties(graph, [positions(pair, graph.width) for pair in ties])
     assembly = assembly_of(graph)
@@ -214,4 +266,5 @@ def read_nodes(nodes: Json) -> Joint:
         raise ValueError("a node has the wrong number of parameters")
     unchecked = np.concatenate(parts)
     entries = [assembly.entry(unchecked, v) for v in range(len(names))]
-    return Joint(graph, assembly.read(entries, tables=parts[0]))
+    unset = {v: _read_unset(graph, v, x["unset"]) for v, x in enumerate(nodes) if "unset" in x}
+    return Joint(graph, assembly.read(entries, tables=parts[0]), unset)

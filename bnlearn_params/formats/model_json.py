@@ -35,6 +35,7 @@ from bnlearn_params.formats.json_values import (
     without_defaults,
     write_nodes,
     write_prior,
+    write_source,
     write_value,
 )
 from bnlearn_params.formats.scanner import check_item_count, check_nesting
@@ -67,7 +68,9 @@ def write(model: Model) -> Iterator[str]:
     posterior = posterior_of(model)
     nodes = write_nodes(posterior.mean)
     document = {"format": FORMAT, "version": _lowest_version(posterior), "nodes": nodes}
-    document |= without_defaults(step=posterior.graph.time_step)
+    document |= without_defaults(
+        step=posterior.graph.time_step, source=write_source(posterior.graph.annotations)
+    )
     if posterior.fit:
         document["fit"] = _write_fit(posterior.fit)
     if posterior.chains:
@@ -77,8 +80,8 @@ def write(model: Model) -> Iterator[str]:
 
 def _lowest_version(posterior: ParameterPosterior) -> int:
     is_plain, knowledge = posterior.mean.assembly.is_plain, posterior.knowledge
-    graph = posterior.graph
-    if graph.ties or needs_version_3(graph) or (knowledge and _write_knowledge(knowledge)):
+    joint = posterior.mean
+    if joint.graph.ties or needs_version_3(joint) or (knowledge and _write_knowledge(knowledge)):
         return 3
     if posterior.chains:
         return 3 if posterior.fixed or posterior.constraints else 2
@@ -95,7 +98,7 @@ def _lowest_version(posterior: ParameterPosterior) -> int:
     priors = config.prior.values() if isinstance(config.prior, Mapping) else [config.prior]
     if any(isinstance(prior, PseudoCounts) and prior.initial is not None for prior in priors):
         return 3
-    if any(isinstance(x, Expert) and needs_version_3(joint_of(x.network).graph) for x in priors):
+    if any(isinstance(x, Expert) and needs_version_3(joint_of(x.network)) for x in priors):
         return 3
     is_simple = fits_version_1(config.prior) and not (config.constraints or config.interventions)
     return 1 if is_simple else 2
@@ -204,10 +207,10 @@ def read(text: str, source: str) -> Model:
             f"versions up to {VERSIONS[-1]}. If a newer release wrote it, upgrade {FORMAT}."
         )
     try:
-        joint = read_nodes(document["nodes"])
+        joint = read_nodes(document["nodes"], document.get("source"))
         if (step := document.get("step")) is not None:
             step = step if isinstance(step, str) else float(nonnegative_number("The step", step))
-            joint = Joint(joint.graph.with_time_step(step), joint.theta)
+            joint = Joint(joint.graph.with_time_step(step), joint.theta, joint.unset)
         if "draws" in document:
             return _read_draws(joint, document["draws"])
         if "fit" not in document:
@@ -298,6 +301,7 @@ def _read_history(report: Json) -> FitHistory:
         fields[key] = tuple(map(str, report.get(key, ())))
     for key in "approximate_rows", "skipped_steps", "first_rows", "starts", "starts_at_best":
         fields[key] = whole_number(key, report.get(key, 0), 0)
+    fields["decay"] = nonnegative_number("decay", report.get("decay", 1), 1)
     return FitHistory(**fields, design=str(report.get("design", "")))
 
 

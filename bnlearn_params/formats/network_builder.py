@@ -8,24 +8,28 @@ A file is read in three stages:
    the tables hold.
 3. `NetworkBuilder.network` refuses tables that would be too large, and only then calls those
    functions.
+
+For ``partial=True``, `NetworkBuilder.keep_decisions` comes between the first two.
 """
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Floats
-from bnlearn_params.errors import FormatError, StructureError, listed, nearest, shown, warn
+from bnlearn_params.arrays import Flags, Floats
+from bnlearn_params.errors import FormatError, StructureError, advice, listed, nearest, shown, warn
+from bnlearn_params.formats.annotating import Annotator
 from bnlearn_params.formats.closing_notes import Notes, restored_states
 from bnlearn_params.formats.experience import with_experience
 from bnlearn_params.formats.limits import check_item_count
 from bnlearn_params.formats.state_meanings import StateMeanings
-from bnlearn_params.formats.tables import without_rounding_errors
+from bnlearn_params.formats.tables import unset_rows, without_rounding_errors
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.kind import Input, Kind
 from bnlearn_params.graph.labels import Label
@@ -47,7 +51,12 @@ EntryReader = Callable[[Shape], Entry | None]
 RowPlace = Callable[[int], int]
 """Finds the place of a table's row by its number, for an error about that row."""
 
+StatesReader = Callable[[], tuple[list[str], StateMeanings]]
+"""Reads the states of a decision, which are needed only if it is kept."""
+
 USE_STRUCTURE = "To read only the graph and the states, use load_structure."
+# The types of node that only value an outcome. GeNIe's "mau" combines several utilities.
+_UTILITY_TYPES = ("utility", "mau")
 
 # Up to a million characters, and the rest of the last word. A table is split into words one such
 # chunk at a time, since words take far more memory than floats.
@@ -65,6 +74,19 @@ class _Family(NamedTuple):
     place: int
     read: EntryReader
     row_place: RowPlace | None = None
+
+
+class _NonChanceNode(NamedTuple):
+    """A decision, a utility or the like. Only one that is set from outside has `read_states`."""
+
+    node_type: str
+    place: int
+    read_states: StatesReader | None
+
+
+def use_partial() -> str:
+    option = advice("partial=True", "--partial")
+    return f"To load a partly filled file or an influence diagram, use {option}."
 
 
 class _FileGraphError(FormatError, StructureError):
@@ -88,17 +110,26 @@ class NetworkBuilder:
     experience : dict
         For each node that has experience, a function that takes the number of rows in its table
         and reads the number of cases behind each. Readers set these.
+    annotator : Annotator
+        Takes the titles, the positions and the like.
+    is_partial : bool
+        Whether decisions are kept, and tables may be absent or have rows that are not filled in.
     """
 
     def __init__(self, source: str, text: str | None = None) -> None:
-        self.source, self._text = source, text
+        self.source, self.text, self.encoding = source, text or "", "utf-8"
+        self._has_lines_as_places = text is None
+        self.annotator, self.is_partial = Annotator(), False
         self.states: dict[str, list[str]] = {}
         self.kinds: dict[str, Kind] = {}
         self.static: list[str] = []
         self.experience: dict[str, Callable[[int], Floats]] = {}
         self._places: dict[str, int] = {}  # of the chance nodes, in the file's order
         self._meanings: dict[str, StateMeanings] = {}
-        self._non_chance_nodes: dict[str, tuple[str, int]] = {}  # each one's type and place
+        self._non_chance_nodes: dict[str, _NonChanceNode] = {}
+        self._decisions: list[str] = []
+        self._ranks: dict[str, int] = {}  # of all nodes, in the file's order
+        self._unset: dict[int, Flags] = {}
         self._families: dict[str, _Family] = {}
         self._transitions: dict[str, _Family] = {}
         self._warned_nodes: dict[str, dict[str, None]] = defaultdict(dict)  # by warning
@@ -107,7 +138,7 @@ class NetworkBuilder:
     # Errors, warnings and limits
 
     def error(self, place: int, message: str) -> FormatError:
-        line = place if self._text is None else self._text.count("\n", 0, place) + 1
+        line = place if self._has_lines_as_places else self.text.count("\n", 0, place) + 1
         return FormatError(f"{self.source}, line {line}: {message}")
 
     def unexpected(self, place: int, token: str, wanted: str) -> FormatError:
@@ -149,14 +180,27 @@ class NetworkBuilder:
         if len(set(states)) < len(states):
             raise self.error(place, f"the node {shown(name)} lists a state twice: {shown(states)}.")
         self._places[name] = place
+        self._ranks.setdefault(name, len(self._ranks))
         if states:
             self.states[name] = states
             self._meanings[name] = meanings or StateMeanings()
 
-    def add_non_chance_node(self, name: str, node_type: str, place: int) -> None:
-        """Add a decision, a utility or the like. A structure can omit it, and a network cannot."""
+    def add_non_chance_node(
+        self, name: str, node_type: str, place: int, read_states: StatesReader | None = None
+    ) -> None:
+        """Add a utility or the like; or, with `read_states`, a decision or another input."""
         self.check_table_count(len(self._non_chance_nodes), place)
-        self._non_chance_nodes[name] = node_type, place
+        self._non_chance_nodes[name] = _NonChanceNode(node_type, place, read_states)
+        self._ranks.setdefault(name, len(self._ranks))
+        is_utility = node_type.lower() in _UTILITY_TYPES
+        self.annotator.note(
+            "decisions" if read_states else "utilities" if is_utility else "other nodes"
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The nodes that are kept, in the order of their numbers in the graph."""
+        return list(self._places)
 
     def is_declared(self, name: str) -> bool:
         return name in self._places or name in self._non_chance_nodes
@@ -221,8 +265,31 @@ class NetworkBuilder:
 
     def require_chance_nodes(self) -> None:
         """Refuse the first node that is not a chance node, if there is one."""
-        for name, (node_type, place) in self._non_chance_nodes.items():
-            raise self.unsupported(place, name, node_type)
+        for name, (node_type, place, _) in self._non_chance_nodes.items():
+            if self.is_partial or not self._places:
+                raise self.unsupported(place, name, node_type)
+            fault = f"the node {shown(name)} is of type {shown(node_type)}, and no chance node."
+            raise self.error(place, f"{fault} {use_partial()}")
+
+    def keep_decisions(self) -> None:
+        """Make each decision a root, and drop the utilities. No kept node may depend on those.
+
+        The arcs into a decision only say what is known when it is made, so they are dropped too.
+        """
+        self.is_partial = True
+        for name, node in list(self._non_chance_nodes.items()):
+            states, meanings = node.read_states() if node.read_states else ([], None)
+            if states:
+                del self._non_chance_nodes[name]
+                self.add_node(name, states, node.place, meanings)
+                self._decisions.append(name)
+                for by_node in self._families, self._transitions, self.experience:
+                    by_node.pop(name, None)
+        self._places = {name: self._places[name] for name in self._ranks if name in self._places}
+        for child, family in (*self._families.items(), *self._transitions.items()):
+            for name in family.parents if child in self._places else ():
+                if other := self._non_chance_nodes.get(name):
+                    raise self.unsupported(other.place, name, other.node_type)
 
     def structure(self, notes: Notes) -> Structure:
         """Build the graph of the chance nodes, with the labels that the closing `notes` restore."""
@@ -230,9 +297,7 @@ class NetworkBuilder:
             self.require_chance_nodes()
             fault = "declares no nodes that are chance nodes: it is empty or in another format."
             raise FormatError(f"{self.source} {fault}")
-        if others := listed(self._non_chance_nodes):
-            fate = "are not chance nodes, and are left out with their edges."
-            warn(f"{self.source}: {others} {fate}")
+        self._warn_of_left_out_nodes()
         label_of = {name: notes.nodes.get(name, name) for name in self._places}
         try:
             if len(set(label_of.values())) < len(label_of):
@@ -244,9 +309,28 @@ class NetworkBuilder:
             kinds = {label_of[name]: kind for name, kind in self.kinds.items()}
             edges, nodes = self._edges(label_of), label_of.values()
             static = [label_of[name] for name in self.static if name in label_of]
-            return Structure(edges, nodes=nodes, states=states, kinds=kinds, static=static)
+            structure = Structure(edges, nodes=nodes, states=states, kinds=kinds, static=static)
         except StructureError as error:
             raise _FileGraphError(f"{self.source}: {error}") from None
+        graph, file = graph_of(structure), PurePath(self.source).name
+        graph.annotations = self.annotator.annotations(label_of, file, self.encoding)
+        graph.decisions = frozenset(graph.position(label_of[name]) for name in self._decisions)
+        return structure
+
+    def _warn_of_left_out_nodes(self) -> None:
+        """With ``partial=True``, the user has asked for the utilities to be left out."""
+        others, remedy = self._non_chance_nodes, ""
+        if self.is_partial:
+            others = {
+                x: own for x, own in others.items() if own.node_type.lower() not in _UTILITY_TYPES
+            }
+        elif any(node.read_states for node in others.values()):
+            remedy = (
+                f" To keep the decisions as parents, use {advice('partial=True', '--partial')}."
+            )
+        if others:
+            fate = "are not chance nodes, and are left out with their edges."
+            warn(f"{self.source}: {listed(others)} {fate}{remedy}")
 
     def _edges(self, label_of: Mapping[str, Label]) -> list[tuple[Label, Label]]:
         """Return the edges among the nodes of `label_of`, in the order of each table's axes."""
@@ -262,11 +346,10 @@ class NetworkBuilder:
 
     def network(self, structure: Structure) -> Network:
         """Read the tables for the graph that `self.structure` gave."""
-        graph, names = graph_of(structure), list(self._places)
-        joint = Joint(graph, self._read_theta(graph))
+        graph, joint = graph_of(structure), self.joint(structure)
         experience = {
-            v: self._read_experience(graph, v, name)
-            for v, name in enumerate(names)
+            v: self.read_experience(graph, v)
+            for v, name in enumerate(self._places)
             if name in self.experience and joint.assembly.is_table(v)
         }
         if experience and graph.is_dynamic:
@@ -277,6 +360,11 @@ class NetworkBuilder:
             subject = f"each of {listed(nodes, 6)}" if len(nodes) > 1 else listed(nodes)
             warn(f"{self.source}: {subject} {predicate}")
         return with_experience(joint, experience) if experience else network_of(joint)
+
+    def joint(self, structure: Structure) -> Joint:
+        """Read the tables, without their experience."""
+        graph = graph_of(structure)
+        return Joint(graph, self._read_theta(graph), self._unset)
 
     def _read_theta(self, graph: Graph) -> Floats:
         """Read and check every node's entry, and return them all as one flat array."""
@@ -295,7 +383,9 @@ class NetworkBuilder:
             family = families[error.node]
             assert family is not None
             place = family.row_place(error.row) if family.row_place else family.place
-            raise self.error(place, f"{error} {USE_STRUCTURE}") from None
+            row = np.reshape(entries[error.node], (-1, graph.cards[error.node]))[[error.row]]  # type: ignore[arg-type]
+            remedy = f"{use_partial()} " if unset_rows(row).any() else ""
+            raise self.error(place, f"{error} {remedy}{USE_STRUCTURE}") from None
         except StructureError as error:
             raise FormatError(f"{self.source}: {error}") from None
 
@@ -304,13 +394,34 @@ class NetworkBuilder:
             return None
         discrete_members = [u for u in (*graph.parents[v], v) if u not in graph.continuous]
         entry = family.read(graph.shape(discrete_members)) if family else None
+        if self.is_partial:
+            return self._with_stand_ins(graph, v, entry)
         if entry is None:
-            name = list(self._places)[graph.sources[v]]
+            name = self.names[graph.sources[v]]
             place = family.place if family else self._places[name]
-            raise self.error(place, f"the node {shown(name)} has no table. {USE_STRUCTURE}")
+            fault = f"the node {shown(name)} has no table, or not all of one."
+            raise self.error(place, f"{fault} {use_partial()} {USE_STRUCTURE}")
         return entry
 
-    def _read_experience(self, graph: Graph, v: int, name: str) -> Floats:
+    def _with_stand_ins(self, graph: Graph, v: int, entry: Entry | None) -> Entry:
+        """Return an entry that is uniform, or a standard normal, where the file has none."""
+        if isinstance(entry, Mapping):
+            return entry
+        rows, width = math.prod(graph.shape(graph.discrete_parents(v))), graph.cards[v]
+        table = np.full((rows, width), np.nan) if entry is None else entry.reshape(rows, width)
+        is_unset = unset_rows(table)
+        if is_unset.any() and v not in graph.decisions:
+            self._unset[v] = is_unset
+        if (np.isnan(table).any(axis=1) & ~np.isnan(table).all(axis=1)).any():
+            fault = "has a row in which only some cells are set. All of that row counts as not set."
+            self.warn_later(self.names[graph.sources[v]], fault)
+        if v in graph.continuous:
+            slopes = {graph.nodes[u]: 0 for u in graph.continuous_parents(v)}
+            return {"intercept": 0, "coefficients": slopes, "sd": 1}
+        return np.where(is_unset[:, None], 1 / width, table)
+
+    def read_experience(self, graph: Graph, v: int) -> Floats:
+        name = str(graph.nodes[v])
         cases = self.experience[name](math.prod(graph.shape(graph.parents[v])))
         if not (np.abs(cases) < _INFINITE_EXPERIENCE).all():
             raise self.error(self._places[name], f"the experience of {shown(name)} must be finite.")

@@ -16,12 +16,14 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import compress, product, repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import FormatError, listed, shown
-from bnlearn_params.formats.network_builder import USE_STRUCTURE, NetworkBuilder, Shape
+from bnlearn_params.formats.editor import Span
+from bnlearn_params.formats.network_builder import USE_STRUCTURE, NetworkBuilder, Shape, use_partial
 from bnlearn_params.formats.scanner import STRING, Scanner, split_at_commas, split_into, split_words
 
 # The text of a property, up to and with its semicolon. Without one it ends with its line, or at
@@ -47,6 +49,15 @@ def family_names(header: str, builder: NetworkBuilder) -> list[str]:
     return names
 
 
+class BlockStatement(NamedTuple):
+    """A statement that starts at `place`. The `text` after its keyword stands at `span`."""
+
+    keyword: str
+    text: str
+    place: int
+    span: Span
+
+
 class ProbabilityBlock:
     """One block, which is taken in three steps.
 
@@ -67,13 +78,15 @@ class ProbabilityBlock:
         if not scanner.take(_PLAIN_BLOCK):
             scanner.skip_block()
         self.body_end = scanner.position - 1
+        has_property = self.text.find("property", self.body_start, self.body_end) >= 0
+        self.builder.annotator.note("properties", has_property)
 
     def add_to_builder(self) -> None:
         names = family_names(self.header, self.builder)
         self.builder.add_family(names, self.place, self._read_table, self._row_place)
         self.child, *self.parents = names
 
-    def _parent_labels(self) -> list[list[str]]:
+    def parent_labels(self) -> list[list[str]]:
         """Return, for each parent, the labels by which rows name its states."""
         labels = [self.builder.states[parent] for parent in self.parents]
         return [list(map(str, range(len(x)))) for x in labels] if self.states_by_number else labels
@@ -102,7 +115,7 @@ class ProbabilityBlock:
         if len(fields) != 2 * rows or tail.strip() or comma_counts != {width - 1} or "_" in numbers:
             return None
         # Spell each configuration in our order as a row's label, and look up that row.
-        first, *others = self._parent_labels()
+        first, *others = self.parent_labels()
         configurations = map(", ".join, product(["(" + state for state in first], *others))
         row_of_label = dict(zip(map(str.strip, row_labels), range(rows), strict=True))
         try:
@@ -118,27 +131,29 @@ class ProbabilityBlock:
         base = self._read_table_or_default(rows, width)
         table = np.full((rows, width), 0.0 if base is None else base)
         is_labelled = np.zeros(rows, dtype=np.bool_)
-        for row, text, place in self._labelled_rows():
-            table[row] = self.builder.numbers(text, width, place, self.child)
+        for row, span, place in self.labelled_rows():
+            table[row] = self.builder.numbers(self.text[slice(*span)], width, place, self.child)
             if is_labelled[row]:
                 raise self._error(place, "gives this row twice.")
             is_labelled[row] = True
         if is_labelled.all():
             return table
-        if function := next((text for key, text, _ in self._statements() if key == "function"), ""):
+        if function := next((x.text for x in self.statements() if x.keyword == "function"), ""):
             fault = f"is given by the function {shown(function.strip())}, which is not expanded."
             raise self._error(self.place, f"{fault} Export full tables, or use load_structure.")
+        if base is None and self.builder.is_partial:
+            return np.where(is_labelled[:, None], table, np.nan)
         if base is None and is_labelled.any():
-            states = next(compress(product(*self._parent_labels()), ~is_labelled))
+            states = next(compress(product(*self.parent_labels()), ~is_labelled))
             fault = f"is missing the row for ({listed(states)}). Write every row, or a default;"
             rule = "rows implied by a function such as max are not expanded."
-            raise self._error(self.place, f"{fault} {rule} {USE_STRUCTURE}")
+            raise self._error(self.place, f"{fault} {rule} {use_partial()} {USE_STRUCTURE}")
         return None if base is None else table
 
     def _read_table_or_default(self, rows: int, width: int) -> Floats | None:
         """Return the ``table`` if the block has one, or else its one ``default`` row, or None."""
         arrays: dict[str, Floats] = {}
-        for keyword, text, place in self._statements():
+        for keyword, text, place, _ in self.statements():
             if keyword in ("table", "default", "numbers"):
                 role = "default" if keyword == "default" else "table"
                 if role in arrays or (keyword == "numbers" and rows > 1):
@@ -149,11 +164,8 @@ class ProbabilityBlock:
                 arrays[role] = numbers.reshape(width, -1).T  # the child changes slowest
         return arrays.get("table", arrays.get("default"))
 
-    def _statements(self) -> Iterator[tuple[str, str, int]]:
-        """Yield each statement's keyword, the text after that, and its place.
-
-        A statement with no keyword is given one: "row" if it is labelled, and otherwise "numbers".
-        """
+    def statements(self) -> Iterator[BlockStatement]:
+        """A statement with no keyword is given one: "row" if it is labelled, or else "numbers"."""
         position, end = self.body_start, self.body_end
         while (opening := _KEYWORD.match(self.text, position, end)) and opening.end() < end:
             keyword = (opening[1] or "").lower()
@@ -163,15 +175,17 @@ class ProbabilityBlock:
             position = rest.end()
             if not keyword:
                 keyword = "row" if rest[0].startswith("(") else "numbers"
-            yield keyword, rest[0], opening.start(1) if opening[1] else rest.start()
+            place = opening.start(1) if opening[1] else rest.start()
+            yield BlockStatement(keyword, rest[0], place, rest.span())
 
-    def _labelled_rows(self) -> Iterator[tuple[int, str, int]]:
-        """Yield each labelled row's number in our order, its cells as text, and its place."""
-        codes = [{x: code for code, x in enumerate(labels)} for labels in self._parent_labels()]
-        for keyword, text, place in self._statements():
+    def labelled_rows(self) -> Iterator[tuple[int, Span, int]]:
+        """Yield each labelled row's number in our order, where its cells stand, and its place."""
+        codes = [{x: code for code, x in enumerate(labels)} for labels in self.parent_labels()]
+        for keyword, text, place, (_, end) in self.statements():
             if keyword == "row":
                 labels, _, numbers = text[1:].rpartition(")")
-                yield self._row_number(labels, codes, place), numbers.lstrip().lstrip(":"), place
+                start = end - len(numbers.lstrip().lstrip(":"))
+                yield self._row_number(labels, codes, place), (start, end), place
 
     def _row_number(self, text: str, codes: list[dict[str, int]], place: int) -> int:
         """Return the row that a label such as "no, off" names, given each parent's `codes`."""
@@ -190,6 +204,6 @@ class ProbabilityBlock:
 
     def _row_place(self, row: int) -> int:
         """Return the place of a row's own statement, or else of the block's first."""
-        own_places = [place for number, _, place in self._labelled_rows() if number == row]
-        places = (place for keyword, _, place in self._statements() if keyword != "property")
+        own_places = [place for number, _, place in self.labelled_rows() if number == row]
+        places = (x.place for x in self.statements() if x.keyword != "property")
         return own_places[-1] if own_places else next(places, self.place)

@@ -52,6 +52,7 @@ class Scanner:
     """
 
     def __init__(self, text: str, source: str, *comment_marks: str) -> None:
+        original = text
         if any(mark in text for mark in comment_marks):
             # Strings are matched too, so that a comment's mark inside one opens nothing.
             pattern = "|".join([STRING, *(_COMMENTS[mark] for mark in comment_marks)])
@@ -61,6 +62,8 @@ class Scanner:
         self.text = text
         self.position = self.token_start = 0
         self.builder = NetworkBuilder(source, text)
+        if text is not original:
+            self.builder.annotator.note_comments(original, text)
 
     def next(self) -> str:
         """Take a word, a string with its quotes, or one punctuation mark; "" at the end."""
@@ -128,13 +131,15 @@ def _text_before(stops: str) -> re.Pattern[str]:
 def blanked(text: str, start: int, end: int, source: str) -> str:
     """Return what replaces the string or the comment `text[start:end]`.
 
-    A string stays. A comment becomes a space and its newlines, so that line numbers hold.
+    A string stays. A comment becomes spaces around its newlines, so that offsets and lines hold.
     """
     part = text[start:end]
     closing = {"/*": "*/", "/#": "#/"}.get(part[:2], "")
     if not part[2:].endswith(closing):
         raise NetworkBuilder(source, text).error(start, "a comment opens here and is never closed.")
-    return part if part.startswith('"') else " " + "\n" * part.count("\n")
+    if part.startswith('"'):
+        return part
+    return "\n".join(" " * len(line) for line in part.split("\n"))
 
 
 def check_nesting(text: str, brackets: str, source: str) -> None:

@@ -27,11 +27,14 @@ class Element:
     """An element that starts on `line`. Its tag and its attributes' names are in lower case.
 
     `text_chunks` is the text directly inside it, in the portions in which the parser found it.
+    `start` and `end` are the offsets in bytes of its start tag and its end tag.
     """
 
     tag: str
     attributes: dict[str, str]
     line: int
+    start: int = 0
+    end: int = 0
     children: list["Element"] = field(default_factory=list)
     text_chunks: list[str] = field(default_factory=list)
 
@@ -49,12 +52,15 @@ class Element:
 
 
 class _TreeBuilder:
-    """Builds the tree of `Element`s. Its `parser` calls the methods as it meets each part."""
+    """Builds the tree of `Element`s. Its `parser` calls the methods as it meets each part.
 
-    def __init__(self, source: str) -> None:
+    `skipped` counts the bytes at the file's start that the parser is not given.
+    """
+
+    def __init__(self, source: str, skipped: int) -> None:
         from defusedxml.ElementTree import XMLParser
 
-        self.source = source
+        self.source, self.skipped = source, skipped
         self.open_elements = [Element("", {}, 0)]  # the first stands for the document
         self.parser = XMLParser(target=self)
 
@@ -62,11 +68,12 @@ class _TreeBuilder:
         check_depth(len(self.open_elements), self.source)
         attributes = {_plain_name(name): value for name, value in attributes.items()}
         element = Element(_plain_name(tag), attributes, self.parser.parser.CurrentLineNumber)
+        element.start = self.skipped + self.parser.parser.CurrentByteIndex
         self.open_elements[-1].children.append(element)
         self.open_elements.append(element)
 
     def end(self, tag: str) -> None:
-        self.open_elements.pop()
+        self.open_elements.pop().end = self.skipped + self.parser.parser.CurrentByteIndex
 
     def data(self, text: str) -> None:
         self.open_elements[-1].text_chunks.append(text)
@@ -90,9 +97,10 @@ def parse(content: bytes, source: str, *root_tags: str) -> Element:
     from defusedxml import DefusedXmlException
 
     check_item_count(content.count(b"<") + content.count(b"="), 4, "tags and attributes", source)
-    tree = _TreeBuilder(source)
+    skipped = opening.end() if (opening := _BAD_OPENING.match(content)) else 0
+    tree = _TreeBuilder(source, skipped)
     try:
-        tree.parser.feed(_BAD_OPENING.sub(b"", content))
+        tree.parser.feed(content[skipped:])
         tree.parser.close()
     except TooLargeError:  # a ValueError, which must not be taken for a syntax error below
         raise
@@ -106,6 +114,11 @@ def parse(content: bytes, source: str, *root_tags: str) -> Element:
         fault = f"{source} starts with <{root.tag}> where <{root_tags[0]}> is expected."
         raise FormatError(f"{fault} Check its extension: .xdsl for GeNIe, .xml for XMLBIF.")
     return root
+
+
+def has_comments(content: bytes) -> bool:
+    """Whether a file has any comment but our own closing notes."""
+    return content.count(b"<!--") > content.count(b"<!-- bnlearn-params-")
 
 
 def escaped(format_name: str, label: str) -> str:

@@ -26,26 +26,38 @@ from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import shown
 from bnlearn_params.formats.network_builder import NetworkBuilder, Shape
 from bnlearn_params.formats.node_texts import cannot_hold, node_texts
-from bnlearn_params.formats.xml_tree import Element, escaped, parse
+from bnlearn_params.formats.state_meanings import StateMeanings
+from bnlearn_params.formats.xml_tree import Element, escaped, has_comments, parse
 from bnlearn_params.model.network import Network
 
 _CHANCE_TYPES = ("nature", "chance", "discrete")
-_DEFINITION_TAGS = ("definition", "probability")
+DEFINITION_TAGS = ("definition", "probability")
+
+
+def network_element(content: bytes, source: str) -> Element:
+    root = parse(content, source, "bif", "network")
+    networks = root.find_all("network") if root.tag == "bif" else [root]
+    if len(networks) != 1:
+        fault = f"expected one NETWORK but found {len(networks)}."
+        raise NetworkBuilder(source).error(root.line, fault)
+    return networks[0]
 
 
 def read(content: bytes, source: str) -> NetworkBuilder:
-    root = parse(content, source, "bif", "network")
-    builder = NetworkBuilder(source)
-    networks = root.find_all("network") if root.tag == "bif" else [root]
-    if len(networks) != 1:
-        raise builder.error(root.line, f"expected one NETWORK but found {len(networks)}.")
-    for element in networks[0].children:
+    network, builder = network_element(content, source), NetworkBuilder(source)
+    builder.annotator.note_network_name("".join(network.texts("name")))
+    builder.annotator.note("comments", has_comments(content))
+    for element in network, *network.children:
+        for text in element.texts("property"):
+            name = "".join(element.texts("name")) if element.tag == "variable" else ""
+            builder.annotator.add_property(name, text)
+    for element in network.children:
         if element.tag == "variable":
             _add_variable(builder, element)
-        elif element.children and element.tag not in ("name", "property", *_DEFINITION_TAGS):
+        elif element.children and element.tag not in ("name", "property", *DEFINITION_TAGS):
             name = "".join(element.texts("name", "for"))
             raise builder.unsupported(element.line, name, element.tag)
-    for element in networks[0].find_all(*_DEFINITION_TAGS):
+    for element in network.find_all(*DEFINITION_TAGS):
         if len(element.find_all("for")) != 1 or len(element.find_all("table")) > 1:
             raise builder.error(element.line, "a definition needs one FOR and at most one TABLE.")
         names = element.texts("for") + element.texts("given")
@@ -57,17 +69,19 @@ def _add_variable(builder: NetworkBuilder, variable: Element) -> None:
     names = variable.texts("name")
     if len(names) != 1:
         raise builder.error(variable.line, f"a VARIABLE needs one NAME, not {shown(names)}.")
+    states = variable.texts("outcome", "value")
     # The type may be an attribute or an element.
     for node_type in [variable.attributes.get("type", "nature"), *variable.texts("type")]:
         if node_type.lower() not in _CHANCE_TYPES:
-            builder.add_non_chance_node(names[0], node_type, variable.line)
+            read = (lambda: (states, StateMeanings())) if node_type.lower() == "decision" else None
+            builder.add_non_chance_node(names[0], node_type, variable.line, read)
             return
-    builder.add_node(names[0], variable.texts("outcome", "value"), variable.line)
+    builder.add_node(names[0], states, variable.line)
 
 
 def _read_table(builder: NetworkBuilder, definition: Element, shape: Shape) -> Floats | None:
     tables, name = definition.find_all("table"), definition.texts("for")[0]
-    if not tables:
+    if not tables or not tables[0].text:
         return None
     numbers = builder.numbers(tables[0].text, math.prod(shape), tables[0].line, name)
     is_child_slowest = definition.tag == "probability"  # version 0.2

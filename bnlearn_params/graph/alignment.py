@@ -17,12 +17,21 @@ class Alignment:
     """Where the nodes and states of the graph `target` stand in the graph `source`.
 
     Methods take the target's node numbers, and raise a `StructureError` where the graphs differ.
-    `role` names the source in that error, as in "the expert's network". With `whole`, both graphs
-    must have the same nodes. Otherwise only the nodes that are asked about must match.
+    `role` names the source in that error, as in "the expert's network", and `own_role` the target.
+    With `whole`, both graphs must have the same nodes. Otherwise only the nodes that are asked
+    about must match.
     """
 
-    def __init__(self, source: Graph, target: Graph, role: str, whole: bool = True) -> None:
-        self.source, self.target, self.role = source, target, role
+    def __init__(
+        self,
+        source: Graph,
+        target: Graph,
+        role: str,
+        whole: bool = True,
+        *,
+        own_role: str = "the structure",
+    ) -> None:
+        self.source, self.target, self.role, self.own_role = source, target, role, own_role
         self._nodes = self._permutation(target.index, source.index, "nodes") if whole else None
 
     def node(self, v: int) -> int:
@@ -42,7 +51,7 @@ class Alignment:
         u = self.node(v)
         if sorted(self.source.parents[u]) != sorted(map(self.node, self.target.parents[v])):
             theirs, ours = listed(self.source.parent_names(u)), listed(self.target.parent_names(v))
-            fault = f"{self.role} has [{theirs}] where the structure has [{ours}]"
+            fault = f"{self.role} has [{theirs}] where {self.own_role} has [{ours}]"
             raise StructureError(f"The parents of {self.target.name(v)} differ: {fault}.")
         for x in self.target.parents[v] if self.source.transforms or self.target.transforms else ():
             if self.target.transforms.get(x) != self.source.transforms.get(self.node(x)):
@@ -77,6 +86,10 @@ class Alignment:
         """Do as `table` does, for an array with no axis for v, whose states must not move."""
         if v not in self.target.continuous and (codes := self.states(v)) != sorted(codes):
             self.require_same_order(v)
+        return self.by_row(array, v)
+
+    def by_row(self, array: Floats, v: int) -> Floats:
+        """Do as `table` does, for an array that says nothing of v's own states."""
         return self._over(array, v, self.target.discrete_parents(v))
 
     def _over(self, array: Floats, v: int, members: list[int]) -> Floats:

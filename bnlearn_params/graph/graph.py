@@ -6,6 +6,7 @@ Throughout the package, `v` and `u` are node numbers, and a *code* is the number
 import copy
 import graphlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ import pandas as pd
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import DataError, StructureError, advice, listed, nearest, shown
+from bnlearn_params.graph.annotations import Annotations
 from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.groups import Groups, common_states
 from bnlearn_params.graph.kind import Input, Kind, NumberInput, Table
@@ -73,6 +75,10 @@ class Graph:
         The user's node that each node is or stands for, and whose states it has.
     static
         The static nodes. Their parents are static too.
+    decisions
+        The roots that someone chooses, as in an influence diagram. Their tables are never learned.
+    annotations
+        The titles and positions that the graph's file gave it.
     time_step
         The length of the time step that a fit's data had, if it was given: a number, or a text.
     ties
@@ -101,6 +107,8 @@ class Graph:
         self.to_bin: dict[int, Bins] = {}
         self.kinds: list[Kind] = [Table()] * self.width
         self.static: frozenset[int] = frozenset()
+        self.decisions: frozenset[int] = frozenset()
+        self.annotations = Annotations()
         self.time_step: float | str | None = None
         self.ties: Groups = ()
         self.same_states: Groups = ()
@@ -141,6 +149,12 @@ class Graph:
         result = copy.copy(self)
         result.time_step = step
         return result
+
+    def inherit(self, source: "Graph") -> None:
+        """Give a graph that is being built the annotations and decisions of the one it is from."""
+        self.annotations = source.annotations
+        namesakes = (v for u in source.decisions for v in self.index.exact_matches(source.nodes[u]))
+        self.decisions = frozenset(v for v in namesakes if type(self.kinds[v]) is Table)
 
     def derived(self, build: Callable[["Graph"], T]) -> T:
         """Return `build(self)`, computed once. Higher layers cache their work on a graph so."""
@@ -209,6 +223,10 @@ class Graph:
             if not reached.isdisjoint(self.parents[u]):
                 reached.add(u)
         return reached - {v}
+
+    def has_children(self, v: int) -> bool:
+        """Whether any node reads node v, in the same step of time or in the next."""
+        return any(self.sources[u] == v for parents in self.parents for u in parents)
 
     def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
         """Return the nodes, each followed by its `First` if it has one."""
@@ -309,6 +327,13 @@ class Graph:
         """Return node v's name for a message, in quotes if it is text."""
         return shown(self.nodes[v])
 
+    def title(self, v: int) -> str:
+        """Return what a picture calls node v: its title in the file, or else its name."""
+        node, source = self.nodes[v], self.nodes[self.sources[v]]
+        if (title := self.annotations.titles.get(source)) is None:
+            return str(node)
+        return str(replace(node, node=title)) if isinstance(node, Previous | First) else title
+
     def name_on_scale(self, v: int) -> Label:
         """Return the label of a continuous node as a regression reads it, such as "log(x)"."""
         transform = self.transforms.get(v)
@@ -406,6 +431,7 @@ def first_step(graph: Graph) -> Graph:
     step.declared = graph.declared[: graph.width]
     step.kinds = [kind.within_step() for kind in graph.kinds[: graph.width]]
     step.to_bin, step.same_states = graph.to_bin, graph.same_states
+    step.inherit(graph)
     return step
 
 

@@ -115,6 +115,8 @@ class Structure:
         _declare_static(self._graph, written.static, static)
         _check_continuous_parents(self._graph)
         _settle_kinds(self._graph)
+        if isinstance(source := getattr(edges, "structure", edges), Structure):
+            self._graph.inherit(source._graph)
 
     @property
     def nodes(self) -> tuple[Label, ...]:
@@ -130,6 +132,11 @@ class Structure:
     def static(self) -> tuple[Label, ...]:
         """The nodes that have one value for each sequence."""
         return tuple(self._graph.nodes[v] for v in sorted(self._graph.static))
+
+    @property
+    def decisions(self) -> tuple[Label, ...]:
+        """The roots that are observed and never learned, from `load` with ``partial=True``."""
+        return tuple(self._graph.nodes[v] for v in sorted(self._graph.decisions))
 
     def parents(self, node: Label) -> tuple[Label, ...]:
         """Return a node's parents.

@@ -79,6 +79,7 @@ def read_request(
     if unobserved and missing != "em":
         raise BayesNetError(f'Hidden nodes need missing="em", not {missing!r}.')
     kept = _read_kept(graph, structure, fixed)
+    kept = kept._replace(nodes=tuple(sorted(graph.decisions.union(kept.nodes))))
     marks = _read_interventions(graph, interventions, unobserved)
     checked = read_constraints(graph, others, kept.nodes)
     config = FitConfig(method, prior, missing, unobserved, kept.nodes, checked, marks)

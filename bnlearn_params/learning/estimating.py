@@ -28,6 +28,7 @@ from bnlearn_params.graph.time import First
 from bnlearn_params.learning.absorbing import with_absorbing_zeros
 from bnlearn_params.learning.changes import warn_of_undeclared
 from bnlearn_params.learning.conventions import with_conventions
+from bnlearn_params.learning.decisions import warn_of_unobserved_decisions
 from bnlearn_params.learning.error_bars import FittedRows, remainder_of, with_information
 from bnlearn_params.learning.expert import Expert, notes_on_expert
 from bnlearn_params.learning.identifiability import warn_if_unidentified
@@ -132,6 +133,8 @@ def _check_rows(request: FitRequest, reading: Reading) -> None:
         _warn_of_lone_rows(request.graph, request.config)
     if reading.sufficient.rows and not reading.weight:
         warn("Every row's weight is zero, so the data has no say in the fit.")
+    if request.graph.decisions:
+        warn_of_unobserved_decisions(request.graph, request.config, reading.sufficient)
 
 
 def _warn_of_lone_rows(graph: Graph, config: FitConfig) -> None:
@@ -214,6 +217,7 @@ def _finished(
         sources = tuple(dict.fromkeys(old.history.sources + sources))
         skipped_steps += old.history.skipped_steps
         first_rows = old.history.first_rows or old.sufficient.rows
+        history = replace(history, decay=old.history.decay * past.decay)
     notes, history = history.notes + notes, _in_own_units(history, sufficient.log_jacobian)
     history = replace(
         history, notes=notes, sources=sources, skipped_steps=skipped_steps, first_rows=first_rows

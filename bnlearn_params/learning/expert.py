@@ -24,6 +24,7 @@ from bnlearn_params.model.network import joint_of
 from bnlearn_params.model.posterior import Model
 from bnlearn_params.nodes.imagined import NetworkPrior, ParentCases, per_case
 from bnlearn_params.nodes.table.checks import by_position
+from bnlearn_params.nodes.table.hierarchical import learned_pseudo_counts
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import TablePrior, pseudo_count
 
@@ -39,6 +40,9 @@ class Expert(TablePrior, NetworkPrior):
     normal-gamma prior of such cases, a logistic node their likelihood, and a noisy-MAX node the
     effects that each cause has in them. Those three keep their default prior if the expert lacks
     the node, or gives it another kind or other parents, and the fit's report then says so.
+
+    An expert's file may be partly filled (see `load`). A node that has no table there keeps its
+    default prior too, and a row that is not filled in gets `Hierarchical`.
 
     Over time, `ess` counts steps. The first step has P(parents) as it is there, and the rest have
     its average over the next ten steps.
@@ -125,11 +129,29 @@ class Expert(TablePrior, NetworkPrior):
             table = joint.assembly.table(joint.theta, u)
             return table if self.per_row else table * self._population.shares(u)[..., None]
 
-        return self._aligned(layout, lambda u: shares_of(u) * self._ess_of(u))
+        alpha = self._aligned(layout, lambda u: shares_of(u) * self._ess_of(u))
+        if joint.unset and (is_unset := self._aligned(layout, self._unset_cells) > 0).any():
+            return np.where(is_unset, learned_pseudo_counts(layout, counts), alpha)
+        return alpha
+
+    def _unset_cells(self, u: int) -> Floats:
+        """Return a table of the expert's node u, with 1 in the rows that are not filled in."""
+        joint = joint_of(self.network)
+        cells = np.zeros(joint.graph.shape([*joint.graph.parents[u], u]))
+        if u in joint.unset:
+            cells.reshape(len(joint.unset[u]), -1)[joint.unset[u]] = 1
+        return cells
+
+    def is_silent_on(self, graph: Graph, v: int) -> bool:
+        joint = joint_of(self.network)
+        u = joint.graph.index.find(graph.nodes[v]) if joint.unset or joint.graph.decisions else None
+        return u is not None and (joint.lacks_table(u) or u in joint.graph.decisions)
 
     # Other kinds
 
     def objection(self, graph: Graph, v: int) -> str:
+        if self.is_silent_on(graph, v):
+            return f"The expert's file has no table for {graph.name(v)}."
         if assembly_of(graph).is_table(v):
             return ""  # a table that does not match is an error, once it is used
         try:

@@ -232,6 +232,32 @@ def fit(
     return _with_warnings(result, heard)
 
 
+def _fit_with_expert() -> str:
+    return advice(
+        "fit(network, cases, prior=priors.Expert(network, 10, per_row=True))",
+        "fit FILE CASES --prior expert-per-row:10:FILE",
+    )
+
+
+def _require_experience(model: object) -> None:
+    if isinstance(model, Network) and not isinstance(model, FittedNetwork):
+        raise BayesNetError(
+            "update needs a fitted model, or a Netica or Hugin file with experience: the number "
+            "of cases behind each row. This network has only its tables. Say how many cases each "
+            f"row is worth, such as 10, with {_fit_with_expert()}."
+        )
+
+
+def _warn_of_nodes_without_experience(graph: Graph, config: FitConfig) -> None:
+    """A model that was loaded with experience is known by its expert, who is worth no cases."""
+    names = [graph.nodes[v] for v in config.fixed if v not in graph.decisions]
+    if names and isinstance(config.prior, Expert) and config.prior.ess == 0:
+        warn(
+            f"The model has no experience for {listed(names)}, so those tables stay fixed. To "
+            f"learn them too, say what every row is worth with {_fit_with_expert()}."
+        )
+
+
 def update(
     model: FittedNetwork,
     data: Data | Counts,
@@ -252,7 +278,8 @@ def update(
     Parameters
     ----------
     model : FittedNetwork
-        From `fit`, `update` or `load`. It is left as it is.
+        From `fit`, `update` or `load`. It is left as it is. To refine a network that has no counts
+        or experience, `fit` it under `priors.Expert`.
     data, weights
         The new cases, as for `fit`.
     decay : float
@@ -272,6 +299,7 @@ def update(
     >>> bp.update(model, pd.DataFrame({"coin": ["heads", "heads"]})).cpt("coin").values.tolist()
     [0.75, 0.25]
     """
+    _require_experience(model)
     old, options, decay = fit_of(model), read_options(em), nonnegative_number("decay", decay, 1)
     graph, config = old.joint.graph, old.config
     if config.method not in DEFAULT_PRIORS:
@@ -283,9 +311,7 @@ def update(
         )
     if options.start is not None:
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
-    if config.fixed and isinstance(config.prior, Expert) and config.prior.ess == 0:
-        names = listed(graph.nodes[v] for v in config.fixed)
-        warn(f"The model has no experience for {names}, so those tables stay fixed.")
+    _warn_of_nodes_without_experience(graph, config)
     with keeping_warnings() as heard, using_threads(threads):
         request = FitRequest(graph, config, old.joint.theta, past_of(old, decay))
         intake = replace(intake_for(config, weights, progress), may_hide=False, is_update=True)

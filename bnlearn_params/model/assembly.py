@@ -412,13 +412,20 @@ def maximising_assembly(graph: Graph) -> Assembly:
 
 
 class Joint:
-    """A joint distribution: a graph and one θ. It is a `Network` as the package sees it."""
+    """A joint distribution: a graph and one θ. It is a `Network` as the package sees it.
 
-    def __init__(self, graph: Graph, theta: Floats) -> None:
-        self.graph, self.theta = graph, theta
+    `unset` marks, for each node that has any, the rows that its file had not filled in. θ has only
+    stand-ins there: a uniform row, or a standard normal.
+    """
+
+    def __init__(self, graph: Graph, theta: Floats, unset: dict[int, Flags] | None = None) -> None:
+        self.graph, self.theta, self.unset = graph, theta, unset or {}
 
     def __getstate__(self) -> dict[str, object]:
-        return {"graph": self.graph, "theta": self.theta}
+        return {"graph": self.graph, "theta": self.theta, "unset": self.unset}
+
+    def lacks_table(self, v: int) -> bool:
+        return v in self.unset and bool(self.unset[v].all())
 
     @cached_property
     def assembly(self) -> Assembly:

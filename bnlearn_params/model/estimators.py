@@ -81,16 +81,16 @@ def priors_by_node(assembly: Assembly, config: FitConfig) -> dict[int, Prior]:
 def _takers(assembly: Assembly, prior: Prior, config: FitConfig) -> list[int]:
     """Return the nodes that a prior for the whole network goes to."""
     takers = assembly.nodes_where(lambda model: isinstance(prior, model.prior_types))
-    objections = {}
+    graph, objections = assembly.graph, {}
     if isinstance(prior, NetworkPrior):
-        objections = {v: prior.objection(assembly.graph, v) for v in takers}
+        objections = {v: prior.objection(graph, v) for v in takers}
+        if all(prior.is_silent_on(graph, v) for v in takers) and takers:
+            return []  # a file with no tables yet is no mistake
         takers = [
             v
             for v in takers
-            if assembly.is_table(v)
-            or not (
-                config.has_version_2_defaults or any(map(objections.get, assembly.sharers_of(v)))
-            )
+            if (assembly.is_table(v) or not config.has_version_2_defaults)
+            and not _is_objected_to(assembly, v, objections)
         ]
     if not takers and prior not in DEFAULT_PRIORS.values():
         why = next(filter(None, objections.values()), "")
@@ -98,6 +98,12 @@ def _takers(assembly: Assembly, prior: Prior, config: FitConfig) -> list[int]:
             f"No node of this network is of a kind that takes {prior!r}. {why}".strip()
         )
     return takers
+
+
+def _is_objected_to(assembly: Assembly, v: int, objections: Mapping[int, str]) -> bool:
+    """Tied tables are heard if one of them is, and then must agree. Other kinds need all."""
+    reasons = [objections.get(u) for u in assembly.sharers_of(v)]
+    return all(reasons) if assembly.is_table(v) else any(reasons)
 
 
 def _checked_by_node(assembly: Assembly, priors: Mapping[Any, Prior]) -> dict[int, Prior]:

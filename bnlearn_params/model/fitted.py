@@ -293,7 +293,7 @@ def fit_of(value: object) -> Fit:
     if not isinstance(value, FittedNetwork):
         raise BayesNetError(
             f"This needs a fitted model, with its counts, not a {type(value).__name__}. Get one "
-            "from fit, and save it as .json: other formats keep only the tables."
+            "from fit, and save it as .json, which keeps all of it."
         )
     return value._fit
 

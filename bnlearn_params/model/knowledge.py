@@ -77,6 +77,8 @@ def learned_parameters(
         regions = regions_of(layout, knowledge.constraints, is_known[: layout.size])
         is_known[: layout.size] = cells_ruled_out(layout, regions, is_known[: layout.size])
         is_known |= fixed_places(assembly, knowledge)
+    for v in assembly.graph.decisions:
+        is_known[assembly.part(v)] = True
     if nodes is not None:
         chosen = {u for v in nodes for u in assembly.sharers_of(v)}
         for v in set(range(len(assembly.graph.nodes))) - chosen:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bnlearn_params import markup
-from bnlearn_params.errors import BayesNetError, StructureError, shown
+from bnlearn_params.errors import BayesNetError, StructureError, listed, shown
 from bnlearn_params.graph.graph import first_step
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import Structure, StructureLike, graph_of, structure_of
@@ -183,7 +183,9 @@ class Network:
         return None
 
     def _summary(self) -> str:
-        return f"{type(self).__name__}: {size_of(self._joint, self._knowledge())}"
+        summary = f"{type(self).__name__}: {size_of(self._joint, self._knowledge())}"
+        unset = listed((self._joint.graph.nodes[v] for v in self._joint.unset), 4)
+        return f"{summary}; not filled in: {unset}" if unset else summary
 
     def __repr__(self) -> str:
         return f"<{self._summary()}>"

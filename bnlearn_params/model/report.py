@@ -28,8 +28,8 @@ class FitHistory:
 
     `sources` names the files that were read, and `warnings` holds those that were given.
     `skipped_steps` counts the steps of sequences that had no row, over the fit and every update.
-    After an update, `first_rows` counts the rows of the fit that it goes back to. `design`
-    describes a survey.
+    After an update, `first_rows` counts the rows of the fit that it goes back to, and `decay` is
+    the weight that those have left. `design` describes a survey.
     """
 
     objective: tuple[float, ...] = ()
@@ -42,6 +42,7 @@ class FitHistory:
     warnings: tuple[str, ...] = ()
     skipped_steps: int = 0
     first_rows: int = 0
+    decay: float = 1.0
     design: str = ""
     starts: int = 0
     starts_at_best: int = 0

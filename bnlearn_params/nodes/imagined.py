@@ -51,6 +51,10 @@ class ParentCases(NamedTuple):
 class NetworkPrior(Prior):
     """A prior made of a network. v is a node of the `graph` that is being fitted."""
 
+    def is_silent_on(self, graph: Graph, v: int) -> bool:
+        """Whether the network has node v, but has not given it any numbers."""
+        return False
+
     def objection(self, graph: Graph, v: int) -> str:
         """Return a sentence on why node v cannot take this prior, or "" if it can."""
         raise NotImplementedError

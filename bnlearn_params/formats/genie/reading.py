@@ -7,9 +7,11 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints
 from bnlearn_params.errors import FormatError, listed, shown
+from bnlearn_params.formats.genie.annotations import annotate
 from bnlearn_params.formats.network_builder import Entry, NetworkBuilder, Shape
+from bnlearn_params.formats.state_meanings import StateMeanings
 from bnlearn_params.formats.tables import from_agrum_order, without_rounding_errors
-from bnlearn_params.formats.xml_tree import Element, parse
+from bnlearn_params.formats.xml_tree import Element, has_comments, parse
 from bnlearn_params.nodes.noisy_max.links import expanded
 from bnlearn_params.nodes.noisy_max.model import NoisyMax
 
@@ -22,27 +24,35 @@ _ROUNDING_ERROR = 1e-13
 
 def read(content: bytes, source: str, expand: bool) -> NetworkBuilder:
     """Read an XDSL file. Without `expand`, noisy-MAX nodes keep that kind, unless over time."""
-    root = parse(content, source, "smile")
-    builder = NetworkBuilder(source)
-    layouts = [element for element in _inside(root, "extensions") if element.tag == "genie"]
-    is_agrum = any(layout.attributes.get("app", "").startswith("aGrUM") for layout in layouts)
-    nodes = [_Node(builder, element, is_agrum) for element in _inside(root, "nodes")]
-    transitions = [_Node(builder, element) for element in _inside(root, "dynamic")]
+    builder, nodes, transitions = read_nodes(content, source)
     for node in nodes:
         if node.tag in _CHANCE_TAGS:
             builder.add_node(node.name, node.states, node.line)
         else:
-            builder.add_non_chance_node(node.name, node.tag, node.line)
+            read_states = node.read_states if node.tag == "decision" else None
+            builder.add_non_chance_node(node.name, node.tag, node.line, read_states)
+    states = {node.name: node.states for node in nodes}
     builder.static = _contemporals(nodes, transitions)
     is_over_time = bool(transitions or builder.static)
     for node in nodes:
         if node.tag == "noisymax" and not expand and not is_over_time:
             builder.add_family(node.family(len(nodes)), node.line, node.read_noisy_max)
-            builder.kinds[node.name] = node.noisy_max_kind(node.family(len(nodes)))
+            builder.kinds[node.name] = node.noisy_max_kind(node.family(len(nodes)), states)
         elif node.tag in _CHANCE_TAGS:
             builder.add_family(node.family(len(nodes)), node.line, node.read_table)
     _add_transitions(nodes, transitions)
     return builder
+
+
+def read_nodes(content: bytes, source: str) -> tuple[NetworkBuilder, list["Node"], list["Node"]]:
+    """Return a builder that has only the annotations, the nodes, and their later steps."""
+    root, builder = parse(content, source, "smile"), NetworkBuilder(source)
+    layouts = [element for element in _inside(root, "extensions") if element.tag == "genie"]
+    is_agrum = any(layout.attributes.get("app", "").startswith("aGrUM") for layout in layouts)
+    nodes = [Node(builder, element, is_agrum) for element in _inside(root, "nodes")]
+    builder.annotator.note("comments", has_comments(content))
+    annotate(builder.annotator, root)
+    return builder, nodes, [Node(builder, element) for element in _inside(root, "dynamic")]
 
 
 def _inside(root: Element, tag: str) -> list[Element]:
@@ -50,7 +60,7 @@ def _inside(root: Element, tag: str) -> list[Element]:
     return [element for group in root.find_all(tag) for element in group.children]
 
 
-def _contemporals(nodes: list["_Node"], transitions: list["_Node"]) -> list[str]:
+def _contemporals(nodes: list["Node"], transitions: list["Node"]) -> list[str]:
     """Return the nodes off the plate, if there is one. Anchors and terminal nodes are refused."""
     places = [node.element.attributes.get("dynamic") for node in nodes]
     for node, place in zip(nodes, places, strict=True):
@@ -67,7 +77,7 @@ def _contemporals(nodes: list["_Node"], transitions: list["_Node"]) -> list[str]
     return off_plate if "plate" in places else []
 
 
-def _add_transitions(nodes: list["_Node"], transitions: list["_Node"]) -> None:
+def _add_transitions(nodes: list["Node"], transitions: list["Node"]) -> None:
     for node in transitions:
         order = node.element.attributes.get("order", "1")
         if order != "1" or node.tag not in ("cpt", "deterministic"):
@@ -75,7 +85,7 @@ def _add_transitions(nodes: list["_Node"], transitions: list["_Node"]) -> None:
         node.builder.add_transition(node.family(len(nodes)), node.line, node.read_table)
 
 
-class _Node:
+class Node:
     """A node's element, whose `tag` is its type. `is_agrum` says that aGrUM wrote its table."""
 
     def __init__(self, builder: NetworkBuilder, element: Element, is_agrum: bool = False) -> None:
@@ -100,6 +110,9 @@ class _Node:
         """Return the node and its parents. `node_count` bounds the work on an overlong list."""
         return [self.name, *self.text("parents").split(maxsplit=node_count)]
 
+    def read_states(self) -> tuple[list[str], StateMeanings]:
+        return self.states, StateMeanings()
+
     def read_table(self, shape: Shape) -> Floats | None:
         if self.tag == "deterministic":
             return self._read_deterministic(math.prod(shape[:-1]), shape[-1])
@@ -123,13 +136,13 @@ class _Node:
         codes = np.array([code_of[state] for state in results])
         return np.where(codes[:, None] == np.arange(width), 1.0, 0.0)
 
-    def noisy_max_kind(self, family: list[str]) -> NoisyMax:
+    def noisy_max_kind(self, family: list[str], states: dict[str, list[str]]) -> NoisyMax:
         """Return the node's kind, which names the absent state of each member of its family."""
-        self.builder.require_chance_nodes()
-        states = self.builder.states
+        if not all(states[name] for name in family):  # a parent is a utility or an equation
+            self.builder.require_chance_nodes()
         child, *parents = family
         absent = {child: states[child][-1]}
-        strengths = self._read_strengths([len(states[parent]) for parent in parents])
+        strengths = self.read_strengths([len(states[parent]) for parent in parents])
         absent |= {x: states[x][order[-1]] for x, order in zip(parents, strengths, strict=True)}
         return NoisyMax(absent if len(set(absent.values())) > 1 else absent[child])
 
@@ -148,10 +161,10 @@ class _Node:
         sums = rows.sum(axis=1, keepdims=True)
         rows /= np.where(abs(sums - 1) > _ROUNDING_ERROR, sums, 1)
         # Row j of a parent's block is for its state order[j], so the inverse sorts rows by state.
-        blocks = zip(_by_parent(rows, cards), self._read_strengths(cards), strict=True)
+        blocks = zip(_by_parent(rows, cards), self.read_strengths(cards), strict=True)
         return [rows[-1], *(block[order.argsort()] for block, order in blocks)]
 
-    def _read_strengths(self, cards: Sequence[int]) -> list[Ints]:
+    def read_strengths(self, cards: Sequence[int]) -> list[Ints]:
         """Return each parent's states from strongest to absent, by default in their own order."""
         if not self.text("strengths").strip():
             return [np.arange(card) for card in cards]

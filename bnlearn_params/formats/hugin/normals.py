@@ -23,7 +23,7 @@ from bnlearn_params.formats.network_builder import NetworkBuilder, Shape
 from bnlearn_params.formats.node_texts import Parameters
 
 # "normal ( mean, variance )", where neither argument has brackets or commas.
-_NORMAL = re.compile(r"normal\s*+\(([^(),]*+),([^(),]*+)\)", re.I)
+NORMAL = re.compile(r"normal\s*+\(([^(),]*+),([^(),]*+)\)", re.I)
 _SIGNS = r"(?P<signs>(?:[+-]\s*+)*+)"  # any number of + and -
 _NUMBER = r"(?P<number>(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?)"  # 4, 0.1, .1 or 1e-3
 _TIMES_NAME = r"\s*+\*\s*+(?P<name>[A-Za-z_]\w*+)"  # "* warmth"
@@ -37,8 +37,8 @@ def read_normals(
     """Return the parameters of the family `names`, as arrays over its discrete parents' `shape`."""
     child, *parents = names
     continuous = [parent for parent in parents if parent not in builder.states]
-    normals, count = _NORMAL.findall(text), math.prod(shape)
-    if len(normals) != count or _NORMAL.sub("", text).strip("() \t\n"):
+    normals, count = NORMAL.findall(text), math.prod(shape)
+    if len(normals) != count or NORMAL.sub("", text).strip("() \t\n"):
         fault = f"{shown(child)} needs {count:,} times normal ( mean, variance )."
         raise builder.error(place, fault)
     try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from bnlearn_params.errors import listed, warn
+from bnlearn_params.formats.editor import nested
 from bnlearn_params.formats.hugin.normals import normal_texts
 from bnlearn_params.formats.hugin.reading import NON_CHANCE_TYPES
 from bnlearn_params.formats.node_texts import NodeText, identifier, node_texts
@@ -58,8 +59,4 @@ def _potential_lines(node: NodeText) -> Iterator[str]:
 
 def _nested(node: NodeText, texts: list[str]) -> str:
     """Join one text for each row of a table, with a level of brackets for each discrete parent."""
-    sizes = [len(parent.states) for parent in node.parents if parent.states]
-    for size in reversed(sizes):
-        groups = (texts[start : start + size] for start in range(0, len(texts), size))
-        texts = ["(" + "\n    ".join(group) + ")" for group in groups]
-    return texts[0]
+    return nested(texts, [len(x.states) for x in node.parents if x.states], "\n    ")

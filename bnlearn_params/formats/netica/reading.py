@@ -10,6 +10,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.findings import indexed_state
 from bnlearn_params.errors import FormatError, listed, shown, warn
+from bnlearn_params.formats.netica.annotations import annotate
 from bnlearn_params.formats.netica.links import Constant, Links
 from bnlearn_params.formats.netica.syntax import Block, list_items, parse_blocks
 from bnlearn_params.formats.network_builder import NetworkBuilder, Shape
@@ -19,9 +20,12 @@ from bnlearn_params.graph.labels import as_number
 from bnlearn_params.graph.states import States
 
 _CONSTANT_KINDS = ("CONSTANT", "ASSUME")  # the second is the old name of the first
+_PARAM, _UNSET_CONSTANT = "param: a parent that lives in another file", "constant with no value"
+# The kinds whose state comes from outside the network, so that the cases can give it.
+_INPUT_KINDS = ("DECISION", _PARAM, _UNSET_CONSTANT)
 # Netica's marks for a cell that is not yet set and for parents' states that cannot occur together,
 # with the numbers that stand for them while a table is read.
-_NUMBER_OF_MARK = {"@undef": math.nan, "@imposs": -math.inf}
+NUMBER_OF_MARK = {"@undef": math.nan, "@imposs": -math.inf}
 _PUNCTUATION_TO_SPACES = str.maketrans("(),", "   ")
 # A whole number of up to nine digits.
 _COUNT = re.compile(r"\d{1,9}")
@@ -29,19 +33,25 @@ _COUNT = re.compile(r"\d{1,9}")
 
 def read(text: str, source: str, encoding: str) -> NetworkBuilder:
     """Read a DNE file. `encoding` is that of the bytes that its strings hold as escapes."""
+    return read_nodes(text, source, encoding)[0]
+
+
+def read_nodes(text: str, source: str, encoding: str) -> tuple[NetworkBuilder, list["Node"]]:
+    """Do as `read` does, and return every node's block too."""
     blocks, builder = parse_blocks(text, source)
     networks = [block for block in blocks if block.kind == "bnet"]
     if len(networks) != 1:
         fault = f"has {len(networks)} bnet blocks; it is empty or not one network."
         raise FormatError(f"{source} {fault}")
-    nodes = [_Node(builder, block, encoding) for block in _node_blocks(builder, networks[0])]
+    nodes = [Node(builder, block, encoding) for block in _node_blocks(builder, networks[0])]
     constants = _settle_constants(nodes)
     for node in nodes:
         node.declare()
     for node in nodes:
         if node.kind == "NATURE":
             node.add_families(constants)
-    return builder
+    annotate(builder.annotator, networks[0], encoding)
+    return builder, nodes
 
 
 def _node_blocks(builder: NetworkBuilder, network: Block) -> list[Block]:
@@ -58,8 +68,7 @@ def _node_blocks(builder: NetworkBuilder, network: Block) -> list[Block]:
         if block.kind == "define":
             classes[block.name] = block.fields
         elif block.kind == "param":
-            node_type = "param: a parent that lives in another file"
-            builder.add_non_chance_node(block.name, node_type, block.place)
+            nodes.append(block)
         elif block.kind == "node":
             if unknown := [name for name in block.classes if name not in classes]:
                 raise builder.error(block.place, f"the class {shown(unknown[0])} is not defined.")
@@ -67,7 +76,7 @@ def _node_blocks(builder: NetworkBuilder, network: Block) -> list[Block]:
     return nodes
 
 
-def _settle_constants(nodes: list["_Node"]) -> dict[str, Constant]:
+def _settle_constants(nodes: list["Node"]) -> dict[str, Constant]:
     """Return the constants that are parents and have a value, and change the kind of the others.
 
     A constant that is no chance node's parent is only a note or a number for equations.
@@ -86,17 +95,19 @@ def _settle_constants(nodes: list["_Node"]) -> dict[str, Constant]:
             )
             node.kind = "NATURE"
         else:
-            node.kind = "constant with no value"
+            node.kind = _UNSET_CONSTANT
     return constants
 
 
-class _Node:
+class Node:
     """A node's block. `kind` starts as the file gives it, and is NATURE for the nodes we keep."""
 
     def __init__(self, builder: NetworkBuilder, block: Block, encoding: str) -> None:
         self.builder, self.encoding = builder, encoding
         self.name, self.place, self.fields = block.name, block.place, block.fields
-        self.kind = self.text("kind").upper() or "NATURE"
+        self.statements, self.end = block.statements, block.end
+        self.kind = _PARAM if block.kind == "param" else self.text("kind").upper() or "NATURE"
+        self.links = Links([], [], {})
         self.is_continuous = self.text("discrete").upper() == "FALSE"
 
     # Fields. One that is absent is empty.
@@ -110,7 +121,7 @@ class _Node:
     def numbers(self, field: str, count: int | None = None) -> Floats:
         """Return a field's numbers, of which there must be `count` if that is given."""
         text = self.text(field).translate(_PUNCTUATION_TO_SPACES)
-        for mark, number in _NUMBER_OF_MARK.items():
+        for mark, number in NUMBER_OF_MARK.items():
             text = text.replace(mark, str(number))
         count = len(text.split()) if count is None else count
         return self.builder.numbers(text, count, self.place, self.name)
@@ -130,7 +141,8 @@ class _Node:
                 return
             self.kind = "continuous, with no levels"
         if self.kind not in _CONSTANT_KINDS:
-            self.builder.add_non_chance_node(self.name, self.kind.lower(), self.place)
+            read_states = self._states if self.kind in _INPUT_KINDS else None
+            self.builder.add_non_chance_node(self.name, self.kind.lower(), self.place, read_states)
 
     def _warn_of_undecoded_titles(self) -> None:
         if any("\N{REPLACEMENT CHARACTER}" in title for title in self.items("statetitles")):
@@ -189,7 +201,7 @@ class _Node:
     def add_families(self, constants: dict[str, Constant]) -> None:
         """Add the node's parents to the builder, with the readers of its table and experience."""
         parents = self.items("parents")
-        links = Links(parents, self._delays(len(parents)), constants)
+        self.links = links = Links(parents, self._delays(len(parents)), constants)
         family = [self.name, *links.chance_parents(delayed=False)]
         read_table = partial(self._read_table, links)
         if delayed := links.chance_parents(delayed=True):
@@ -217,13 +229,11 @@ class _Node:
     def _read_table(self, links: Links, shape: Shape) -> Floats | None:
         file_shape = links.file_shape(self.builder.states)
         rows, width = math.prod(file_shape), shape[-1]
-        if "probs" not in self.fields and "functable" not in self.fields:
+        if (table := self.read_cells(rows, width)) is None:
             return None
-        read = self._read_probs if "probs" in self.fields else self._read_functable
-        table = read(rows, width)
-        is_impossible = (table == _NUMBER_OF_MARK["@imposs"]).any(axis=1)
+        is_impossible = (table == NUMBER_OF_MARK["@imposs"]).any(axis=1)
         table[is_impossible] = 1 / width  # such a row never applies, so any distribution will do
-        if np.isnan(table).any():  # some cell is not yet set
+        if np.isnan(table).any() and not self.builder.is_partial:  # some cell is not yet set
             return None
         # Netica leaves this mark on nodes that have no equation, where it means nothing.
         if self.text("eqndirty").upper() == "TRUE" and any(self.items("equation")):
@@ -245,6 +255,12 @@ class _Node:
             "static. To learn the first step, fit the network to Sequences.",
         )
         return np.asarray(table.reshape(*shape[:-1], -1, shape[-1]).mean(axis=-2))
+
+    def read_cells(self, rows: int, width: int) -> Floats | None:
+        """Return the table in the file's own order, with `NUMBER_OF_MARK`, if there is one."""
+        if self.text("probs").translate(_PUNCTUATION_TO_SPACES).strip():
+            return self._read_probs(rows, width)
+        return self._read_functable(rows, width) if any(self.items("functable")) else None
 
     def _read_probs(self, rows: int, width: int) -> Floats:
         cells = self.numbers("probs")
@@ -268,8 +284,8 @@ class _Node:
             code = _state_code(states, result)
             if code is None and not states.ranges and not states.numbered:
                 code = indexed_state(states, f"#{result}")  # a bare number can only be a code
-            if result in _NUMBER_OF_MARK:
-                table[row] = _NUMBER_OF_MARK[result]
+            if result in NUMBER_OF_MARK:
+                table[row] = NUMBER_OF_MARK[result]
             elif code is None:
                 raise self.error(f"{subject} holds {shown(result)}, which is none of its states.")
             else:

@@ -5,6 +5,7 @@ Its strings and comments differ from those of the other text formats, so it does
 
 import re
 
+from bnlearn_params.formats.editor import Statement
 from bnlearn_params.formats.limits import check_depth, check_item_count
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import blanked
@@ -33,7 +34,8 @@ class Block:
     """A block ``kind name (classes) { ... };`` that starts at `place`.
 
     Its `header` is such as "node hose (switch)" or "define node switch". `fields` has the text of
-    each value by the field's name in lower case, and `blocks` has the blocks inside this one.
+    each value by the field's name in lower case, and `statements` says where each stands. `blocks`
+    has the blocks inside this one, and `end` is the place of its closing brace.
     """
 
     def __init__(self, header: str, place: int) -> None:
@@ -42,31 +44,36 @@ class Block:
         self.kind, self.name, self.place = words[0], words[-1], place
         self.classes = re.findall(r"\w+", class_list)  # each run of letters, digits and _
         self.fields: dict[str, str] = {}
+        self.statements: dict[str, Statement] = {}
         self.blocks: list[Block] = []
+        self.end = place
 
 
 def parse_blocks(text: str, source: str) -> tuple[list[Block], NetworkBuilder]:
     """Return the file's outermost blocks, and an empty builder that understands their places."""
-    text = _without_comments(text, source)
+    original, text = text, _without_comments(text, source)
     check_item_count(text.count(";") + text.count("{"), 20, "statements", source)
     builder = NetworkBuilder(source, text)
+    builder.annotator.note_comments(original, text)
     open_blocks = [Block("", 0)]  # the first stands for the file
-    field = ""  # the name before "=", while its value is awaited
+    field, field_place = "", 0  # the name before "=", while its value is awaited
     for clause in _CLAUSE.finditer(text):
         words, mark, place = clause[1].rstrip(), clause[2], clause.start(1)
         if mark == "=" and not field and len(words.split()) == 1:
-            field = words.lower()
+            field, field_place = words.lower(), place
             continue
         if mark == ";":
             if field:
                 open_blocks[-1].fields[field] = words
+                whole, value = (field_place, clause.end()), (place, place + len(words))
+                open_blocks[-1].statements[field] = Statement(whole, value)
         elif mark == "{":
             check_depth(len(open_blocks), source)
             block = Block("" if field else words, place)  # a field's value is never a node
             open_blocks[-1].blocks.append(block)
             open_blocks.append(block)
         elif mark == "}" and not words and len(open_blocks) > 1:
-            open_blocks.pop()
+            open_blocks.pop().end = place
         elif mark or words or len(open_blocks) > 1:  # anything but a clean end of the file
             raise builder.unexpected(place, words[:40] + mark if mark else "", "a field or a block")
         field = ""
@@ -74,7 +81,7 @@ def parse_blocks(text: str, source: str) -> tuple[list[Block], NetworkBuilder]:
 
 
 def _without_comments(text: str, source: str) -> str:
-    """Replace each comment by a space and its newlines, so that line numbers hold."""
+    """Replace each comment by spaces around its newlines, so that offsets and lines hold."""
     parts, position = [], 0
     while match := _STRING_OR_COMMENT.search(text, position):
         start = match.start()

@@ -62,6 +62,7 @@ def _cut(joint: Joint, values: Mapping[int, object]) -> tuple[Graph, dict[int, F
             entries[v] = np.append(entries[v], negligible_sd(joint, v))
         else:
             cut.kinds[v] = Table()
+    cut.inherit(graph)
     return with_ties(cut, (set(group).difference(values) for group in graph.ties)), entries
 
 

@@ -456,4 +456,5 @@ def checks_of(posterior: ParameterPosterior) -> list[NodeCheck]:
             return DiscreteCheck(posterior, v, typical)
         return (GaussianCheck if scope.is_linear_gaussian else QuantileCheck)(posterior, v, typical)
 
-    return [check_of(v) for v in range(len(graph.nodes)) if assembly.free_parameters(v)]
+    chance_nodes = (v for v in range(len(graph.nodes)) if v not in graph.decisions)
+    return [check_of(v) for v in chance_nodes if assembly.free_parameters(v)]

@@ -1,6 +1,7 @@
 """The local model of plain tables: one free distribution for each configuration of the parents."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -96,6 +97,8 @@ class Tables(TabularModel):
         if setup.method != "mle":
             alpha, fallback = self._pseudo_counts(setup)
         is_fixed = self.layout.cells_of(setup.fixed) if setup.fixed else None
+        if setup.fixed and setup.given is None:  # they are decisions, which need no given tables
+            setup = replace(setup, given=self.layout.normalised(np.ones(self.size)))
         estimator = ConstrainedEstimator if setup.constraints else TableEstimator
         return estimator(self.layout, setup, alpha, fallback, is_fixed)
 

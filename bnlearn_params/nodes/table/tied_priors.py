@@ -7,6 +7,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats
 from bnlearn_params.graph.ties import sharing_error, untied
 from bnlearn_params.graph.time import First
+from bnlearn_params.nodes.imagined import NetworkPrior
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import PseudoCounts, TablePrior
 
@@ -38,6 +39,8 @@ def tied_prior(prior: TablePrior, layout: TableLayout) -> tuple[Floats, Floats |
 def _nodes_heard(prior: TablePrior, layout: TableLayout, v: int) -> Sequence[int]:
     """Return the nodes of v's table that the prior speaks of."""
     graph, group = layout.graph, layout.graph.tied_with(v)
+    if isinstance(prior, NetworkPrior):
+        return [u for u in group if not prior.is_silent_on(graph, u)] or group
     if len(group) == 1 or not isinstance(prior, PseudoCounts):
         return group
     named = set(map(graph.position, [*prior.tables, *map(First, prior.initial or ())]))

@@ -1,0 +1,78 @@
+"""Writing new tables and experience into a NET file."""
+
+import numpy as np
+
+from bnlearn_params.formats.changes import Change, spelt_experience
+from bnlearn_params.formats.editor import Editor, Span, items_in, nested
+from bnlearn_params.formats.hugin.normals import NORMAL, normal_texts
+from bnlearn_params.formats.hugin.reading import Attributes, read_blocks
+from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
+
+
+def edit(editor: Editor, changes: list[Change], source: str, notes: RewriteWarnings) -> None:
+    _, potentials, last_block = read_blocks(editor.for_reader, source)
+    for change in changes:
+        if potential := potentials.get(change.name):
+            _edit_table(editor, potential, change, notes)
+            _edit_experience(editor, potential, change, notes)
+        elif change.is_changed.any():  # a node with no potential has no parents
+            body = "".join(f"  {x}\n" for x in (_data(change), _experience(change)) if x)
+            editor.add_after(last_block, f"potential ({change.name})\n{{\n{body}}}")
+
+
+def _data(change: Change) -> str:
+    rows = [f"({' '.join(map(repr, row))})" for row in change.table.tolist()]
+    texts = normal_texts(change.parameters) if change.parameters else rows
+    return "data = " + nested(texts, change.shape, "\n    ") + ";"
+
+
+def _experience(change: Change) -> str:
+    """Return the statement, or "" if there is no experience to write."""
+    if change.experience is None or not change.experience.any():
+        return ""
+    texts = map(spelt_experience, change.experience.tolist())
+    return f"experience = {nested(texts, change.shape, ' ')};"
+
+
+def _items(potential: Attributes, key: str) -> list[Span]:
+    return items_in(potential.builder.text, potential.statements[key].value)
+
+
+def _edit_table(
+    editor: Editor, potential: Attributes, change: Change, notes: RewriteWarnings
+) -> None:
+    is_changed = change.is_changed
+    if not is_changed.any():
+        return
+    if potential.has_expressions:
+        notes.equations.append(change.name)
+    if "data" not in potential.statements:
+        editor.add_before_brace(potential.end, _data(change))
+    elif not _items(potential, "data"):
+        editor.replace(potential.statements["data"].whole, _data(change))
+    elif change.parameters:
+        normals = list(NORMAL.finditer(potential.builder.text, *potential.statements["data"].value))
+        texts = normal_texts(change.parameters)
+        for row in np.flatnonzero(is_changed):
+            editor.replace(normals[row].span(), texts[row])
+    else:
+        items = _items(potential, "data")
+        editor.replace_numbers(items, change.cells[is_changed], change.table[is_changed])
+
+
+def _edit_experience(
+    editor: Editor, potential: Attributes, change: Change, notes: RewriteWarnings
+) -> None:
+    own, cases, is_new = potential.statements, change.experience, change.has_new_experience
+    if change.outdates_experience and "experience" in own:
+        editor.remove(own["experience"].whole)
+        notes.without_experience.append(change.name)
+    elif cases is None or is_new is None or not is_new.any():
+        return
+    elif "experience" in own:
+        items = _items(potential, "experience")
+        editor.replace_numbers(items, np.flatnonzero(is_new), cases[is_new], spelt_experience)
+    elif "data" in own:
+        editor.add_after(own["data"].whole, _experience(change))
+    else:
+        editor.add_before_brace(potential.end, _experience(change))
