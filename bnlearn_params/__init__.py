@@ -18,7 +18,7 @@ Questions about the future
 Questions about many rows
     `predict`, `predict_proba`, `predict_interval`, `impute`, `log_likelihood` and `sample`.
 Judging a model
-    `evaluate`, `cross_validate`, `bootstrap_632`, `check_tables`, `kl_divergence`,
+    `evaluate`, `cross_validate`, `bootstrap_632`, `check_tables`, `compare`, `kl_divergence`,
     `log_marginal_likelihood`, `write_report` and `plot`.
 Files and other libraries
     `load`, `save`, `example`, `to_pgmpy`, `from_pgmpy` and `integrations.sklearn`.
@@ -72,6 +72,7 @@ from bnlearn_params.inference.transitions import transition_table
 from bnlearn_params.inference.unrolling import unroll
 from bnlearn_params.integrations.pgmpy import from_pgmpy, to_pgmpy
 from bnlearn_params.learning.checking.verb import check_tables
+from bnlearn_params.learning.comparing.verb import compare
 from bnlearn_params.learning.discriminative import fit_discriminative
 from bnlearn_params.learning.fitting import count, fit, log_marginal_likelihood, update
 from bnlearn_params.learning.gibbs import sample_posterior
@@ -115,6 +116,7 @@ __all__ = [
     "TooLargeError",
     "bootstrap_632",
     "check_tables",
+    "compare",
     "constraints",
     "count",
     "credible_interval",

@@ -49,7 +49,8 @@ class Annotator:
         numbers = [math.nan if x is None else float(x) for x in map(as_number, coordinates)]
         if len(numbers) in (2, 4) and all(abs(x) < _FARTHEST for x in numbers):
             xs, ys = numbers[::2], numbers[1::2]
-            self.positions[name] = sum(xs) / len(xs), sum(ys) / len(ys)
+            # Nodes that are a hair apart would stretch a drawing without bound.
+            self.positions[name] = round(sum(xs) / len(xs), 3), round(sum(ys) / len(ys), 3)
 
     def add_property(self, name: str, text: str) -> None:
         """Take a property of BIF or XMLBIF, which is free text."""

@@ -107,7 +107,7 @@ def _checked_alignment(model: Graph, file: Graph) -> Alignment:
     alignment = Alignment(model, file, "the model", whole=False, own_role="the file")
     nodes = (v for v in range(file.width) if v not in file.decisions or file.has_children(v))
     for v in nodes:
-        _check_domain(alignment, v)
+        _check_node(alignment, v)
         if v not in file.decisions:
             alignment.check_parents(v)
     matched = [model.index.find(node) for node in file.nodes[: file.width]]
@@ -117,21 +117,14 @@ def _checked_alignment(model: Graph, file: Graph) -> Alignment:
     return alignment
 
 
-def _check_domain(alignment: Alignment, v: int) -> None:
-    """Require that a node takes the same values in both."""
+def _check_node(alignment: Alignment, v: int) -> None:
     model, file, u = alignment.source, alignment.target, alignment.node(v)
-    name = file.name(v)
-    if (u in model.continuous) != (v in file.continuous):
-        raise StructureError(f"{name} is continuous in just one of them.")
+    alignment.check_values(v)
     if (u in model.static) != (v in file.static):
-        raise StructureError(f"{name} is static in just one of them.")
-    if v in file.continuous:
-        if not isinstance(model.kinds[u], Gaussian) or u in model.transforms:
-            raise StructureError(f"{name} is a {model.kinds[u]}, but in the file a plain Gaussian.")
-        return
-    codes, ours, theirs = alignment.states(v), model.states(u).ranges, file.states(v).ranges
-    if ours and theirs and tuple(ours[code] for code in codes) != theirs:
-        raise StructureError(f"The bins of {name} differ in their edges.")
+        raise StructureError(f"{file.name(v)} is static in just one of the networks.")
+    if v in file.continuous and (not isinstance(model.kinds[u], Gaussian) or u in model.transforms):
+        kind = model.kinds[u]
+        raise StructureError(f"{file.name(v)} is a {kind}, but in the file a plain Gaussian.")
 
 
 def _change_of(model: Joint, file: Joint, alignment: Alignment, v: int, name: str) -> Change:

@@ -29,7 +29,7 @@ class RewriteWarnings:
                 f"nodes, which are now chance nodes. To keep one as it was, {keep}."
             )
         if self.noisy:
-            way = advice("load the file with expand=False", "give --no-expand")
+            way = advice("load the file with expand=False", "give their kind in --spec")
             warn(
                 f"{file}: the new tables of {_names(self.noisy)} override noisy-MAX nodes, which "
                 f"are now full tables. To learn them as noisy-MAX, {way}."

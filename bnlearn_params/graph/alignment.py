@@ -46,6 +46,20 @@ class Alignment:
         wanted, offered = self.target.states(v), self.source.states(self.node(v))
         return self._permutation(wanted, offered, f"states of {self.target.name(v)}")
 
+    def check_values(self, v: int) -> None:
+        """Require that node v takes the same values in both graphs: numbers, states or bins."""
+        u, name = self.node(v), self.target.name(v)
+        if (u in self.source.continuous) != (v in self.target.continuous):
+            raise StructureError(f"{name} is continuous in just one of the networks.")
+        if v not in self.target.continuous:
+            codes, ours, theirs = self.states(v), self.target.states(v), self.source.states(u)
+            if (
+                ours.ranges
+                and theirs.ranges
+                and [theirs.ranges[x] for x in codes] != [*ours.ranges]
+            ):
+                raise StructureError(f"The bins of {name} differ in their edges.")
+
     def check_parents(self, v: int) -> None:
         """Require that node v has the same parents in both graphs, in any order."""
         u = self.node(v)

@@ -150,6 +150,11 @@ class Graph:
         result.time_step = step
         return result
 
+    def with_annotations(self, annotations: Annotations) -> "Graph":
+        result = copy.copy(self)
+        result.annotations = annotations
+        return result
+
     def inherit(self, source: "Graph") -> None:
         """Give a graph that is being built the annotations and decisions of the one it is from."""
         self.annotations = source.annotations

@@ -7,7 +7,7 @@ import pytest
 
 import bnlearn_params as bp
 from tests.data.test_other_tables import TABLES
-from tests.formats import samples
+from tests.formats import experts, samples
 from tests.formats.test_version_2 import FIXTURE
 from tests.nodes.test_noisy_max import noisy_or
 from tests.time.test_inference import hmm
@@ -63,3 +63,35 @@ def test_tables(name, write):
     for content in variants(TABLES[name].encode(), 100):
         with suppress(bp.BayesNetError):
             assert bp.count(graph, write(name, content))["lawn"].min() >= 0
+
+
+def slips(original, count):
+    """Yield the file with one byte lost or added, which often leaves it readable."""
+    random = np.random.default_rng(0)
+    for k, at in enumerate(random.integers(len(original), size=count)):
+        added = bytes([random.choice(list(b' \n\r,;()"0-/%\xff'))]) if k % 2 else b""
+        yield original[:at] + added + original[at + (not added) :]
+
+
+@pytest.mark.parametrize("name", experts.FILES)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_files_to_write_into(name, line_end, write, tmp_path):
+    """What loads can be written back whole, and a refusal leaves no file."""
+    original, out = experts.FILES[name].replace("\n", line_end).encode(), tmp_path / f"new_{name}"
+    sound = experts.refined(bp.load(write(name, original), partial=True))
+    written = 0
+    for content in [*variants(original, 30), *slips(original, 90)]:
+        path = write(name, content)
+        try:
+            bp.save(sound, out, like=path)
+        except bp.BayesNetError:
+            assert not out.exists()
+            continue
+        with suppress(bp.FormatError):  # only its encoding can be at fault now
+            network = bp.load(path, partial=True)
+            assert bp.compare(sound, bp.load(out, partial=True))["distance"].max() < 1e-9
+            bp.save(network, out, like=path)
+            assert out.read_bytes() == content
+            written += 1
+        out.unlink()
+    assert 10 < written < 90

@@ -136,6 +136,7 @@ def test_bins_named_only_by_numbers_outside_them_are_renamed(dne, write):
 
 @pytest.mark.parametrize("extension", ["dne", "net", "bif", "xml", "xdsl", "json"])
 @pytest.mark.parametrize("levels", [(4, 2), (2, 4)])
+@pytest.mark.filterwarnings("ignore:A plain save drops")
 def test_values_and_titles_survive_a_save(dne, tmp_path, extension, levels):
     fields = f'states = (Bad, Good); statetitles = ("not so good", ); levels = {levels};'
     network, path = bp.load(dne(f"node M {{{fields} probs = (.3, .7);}};")), tmp_path / "b"

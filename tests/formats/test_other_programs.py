@@ -31,6 +31,7 @@ def test_netica_tables_functions_levels_and_classes(write):
     ],
     ids=["netica", "hugin"],
 )
+@pytest.mark.filterwarnings("ignore:A plain save drops")
 def test_updates_go_on_from_experience(write, tmp_path, name, text):
     network = bp.load(write(name, text))
     with pytest.warns(bp.BayesNetWarning, match="no experience"):

@@ -35,6 +35,7 @@ def test_a_node_off_the_plate_is_static(trial, tmp_path):
     assert answer["drug"] == pytest.approx(drug / (drug + placebo))
 
 
+@pytest.mark.filterwarnings("ignore:A plain save drops")
 def test_static_nodes_are_written_off_the_plate(trial, repeated, tmp_path):
     for network in trial, repeated:
         bp.save(network, path := tmp_path / "a.xdsl")

@@ -59,10 +59,17 @@ def read_blocks(text: str, source: str) -> tuple[NetworkBuilder, dict[str, "Attr
             raise scanner.unexpected(found, "'net', 'node' or 'potential'")
     if in_class:
         raise scanner.unexpected("", "'}'")
-    if "UnBBayes_" not in scanner.text:  # which alone has y grow downward, as we do
-        positions = builder.annotator.positions
-        positions |= {name: (x, -y) for name, (x, y) in positions.items()}
+    _settle_positions(builder)
     return builder, dict(_add_potential(*potential) for potential in potentials), last_block
+
+
+def _settle_positions(builder: NetworkBuilder) -> None:
+    """Hugin writes no position for a node at the origin, and its y grows upward."""
+    positions = builder.annotator.positions
+    if positions and len(lacking := set(builder.names) - positions.keys()) == 1:
+        positions[lacking.pop()] = 0.0, 0.0
+    if "UnBBayes_" not in builder.text:  # that program's y grows downward, as ours does
+        positions |= {name: (x, -y) for name, (x, y) in positions.items()}
 
 
 def _read_node(scanner: Scanner, node_type: str, place: int) -> None:
