@@ -1,10 +1,9 @@
 """`plot.network`: the graph, with each node drawn as a card that shows its marginal distribution.
 
-Lengths are in points at full size, and y grows downward. `placement.py` says where the cards go.
+Lengths are in points at full size, and y grows downward. `layout.py` says where the cards go.
 """
 
-from collections import defaultdict
-from itertools import accumulate, chain, pairwise
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 
 from bnlearn_params.data.cells import is_gap
 from bnlearn_params.extras import require
+from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First, Previous, source_of
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
@@ -20,16 +20,15 @@ from bnlearn_params.inference.unrolling import unrolled
 from bnlearn_params.model.assembly import Joint
 from bnlearn_params.model.posterior import Model, ParameterPosterior, posterior_of
 from bnlearn_params.plot import style
-from bnlearn_params.plot.placement import place
+from bnlearn_params.plot.layout import layout_of
 from bnlearn_params.plot.style import BLUE, GREY, ORANGE, PALE_BLUE, PALE_ORANGE, Axes, Options
 
 _FONT = 8.0
 _TITLE, _LINE = 15.0, 11.0  # the heights of a card's title, and of each line below it
-_PAD = 4.0  # inside a card, and around the diagram
-_GAP_X, _GAP_Y = 12.0, 30.0  # between cards, and between layers
+_PAD = 4.0  # inside a card
+_TITLE_WIDTH, _MOST_TITLE_LINES = 22, 3
 _LEAST_TEXT_WIDTH = 70.0
 _PERCENT_WIDTH = 34.0
-_ARROW_LENGTH = 6.0
 _DENSITY_LINES = 2
 """The lines that a continuous node's density takes."""
 _MOST_LINES = 8
@@ -51,9 +50,13 @@ class _Card(NamedTuple):
     distribution: style.Distribution = None
 
     @property
+    def title_height(self) -> float:
+        return _TITLE + _LINE * self.title.count("\n")
+
+    @property
     def height(self) -> float:
         lines = len(self.lines) + (0 if self.distribution is None else _DENSITY_LINES)
-        return _TITLE + _LINE * lines + _PAD
+        return self.title_height + _LINE * lines + _PAD
 
 
 def _state_lines(marginal: pd.Series) -> list[tuple[str, float | None]]:
@@ -75,14 +78,22 @@ def _card(title: str, is_observed: bool, marginal: pd.Series | float | style.Dis
     return _Card(title, is_observed, [(summary, None)], marginal)
 
 
+def _title(graph: Graph, v: int) -> str:
+    """A title from a file may be a sentence, so it is wrapped. A name is left whole."""
+    title = graph.title(v)
+    role = "(static)" if v in graph.static else "(decision)" if v in graph.decisions else ""
+    if title == str(graph.nodes[v]):
+        return f"{title} {role}" if role else title
+    lines = textwrap.wrap(title, _TITLE_WIDTH, max_lines=_MOST_TITLE_LINES, placeholder=" …")
+    return "\n".join([*lines, role] if role else lines)
+
+
 def _cards(posterior: ParameterPosterior, evidence: EvidenceLike) -> list[_Card]:
     """Return a card for each node, by position. Over time, the nodes of the step before follow."""
     graph, joints = posterior.graph, posterior.predictive
     nodes = [node for node in graph.nodes if not isinstance(node, First)]
     names: list[Label] = nodes  # in the network that is queried
-    titles = [
-        f"{node} (static)" if v in graph.static else str(node) for v, node in enumerate(nodes)
-    ]
+    titles = [_title(graph, v) for v in range(len(nodes))]
     if graph.is_dynamic:
         two_steps, places = unrolled(graph, 2)
         joints = [Joint(two_steps, joint.theta[places]) for joint in joints]
@@ -112,7 +123,7 @@ def _text_width(text: str, weight: str) -> float:
 
 
 class _Diagram:
-    """Cards in their places. All have one `width`, and `tops` has the y at which each layer starts.
+    """Cards in their places. All have one `width`.
 
     The `scale` of the drawing methods shrinks text and lines, which matplotlib sizes in points.
     """
@@ -120,33 +131,18 @@ class _Diagram:
     def __init__(self, posterior: ParameterPosterior, evidence: EvidenceLike) -> None:
         self.graph = posterior.graph
         self.cards = _cards(posterior, evidence)
-        self.placement = place(self.graph.parents[: len(self.cards)])
         texts = {text for card in self.cards for text, _ in card.lines}
         widths = [_text_width(card.title, "bold") for card in self.cards]
         widths += [_text_width(text, "normal") + _PERCENT_WIDTH for text in texts]
         self.width = 2 * _PAD + max(_LEAST_TEXT_WIDTH, *widths)
-        heights = [0.0] * (max(layer for _, layer in self.placement.nodes.values()) + 1)
-        for v, (_, layer) in self.placement.nodes.items():
-            heights[layer] = max(heights[layer], self.cards[v].height)
-        self.tops = [0.0, *accumulate(height + _GAP_Y for height in heights)]
-
-    def centre(self, x: float) -> float:
-        """Turn the x of a placement into points."""
-        return x * (self.width + _GAP_X)
-
-    def bounds(self) -> tuple[float, float, float, float]:
-        """Return the left, right, bottom and top of the diagram."""
-        nodes, routes = self.placement
-        xs = [self.centre(x) for x, _ in chain(nodes.values(), *(r.between for r in routes))]
-        margin = self.width / 2 + _PAD
-        return min(xs) - margin, max(xs) + margin, self.tops[-1] - _GAP_Y + _PAD, -_PAD
+        sizes = np.array([(self.width, card.height) for card in self.cards])
+        self.layout = layout_of(self.graph, sizes)
 
     def draw_card(self, ax: Axes, v: int, scale: float) -> None:
         box = require("matplotlib.patches", "plot").Rectangle
         card, width = self.cards[v], self.width
-        x, layer = self.placement.nodes[v]
-        middle = self.centre(x)
-        corner = left, top = middle - width / 2, self.tops[layer]
+        corner = left, top = self.layout.corners[v]
+        middle = left + width / 2
         strong, pale = (ORANGE, PALE_ORANGE) if card.is_observed else (BLUE, PALE_BLUE)
         outline = scale * (1.6 if card.is_observed else 0.7)
         font: Options = dict(style.AS_TYPED, fontsize=_FONT * scale, va="center_baseline", zorder=5)
@@ -154,11 +150,14 @@ class _Diagram:
 
         # From back to front: edges, the card's ground, its bars, its outline, and its text.
         ax.add_patch(box(corner, width, card.height, fc="white", lw=0, zorder=2))
-        ax.add_patch(box(corner, width, _TITLE, fc=pale, lw=0, zorder=3))
+        ax.add_patch(box(corner, width, card.title_height, fc=pale, lw=0, zorder=3))
         ax.add_patch(box(corner, width, card.height, fill=False, ec=strong, lw=outline, zorder=4))
-        ax.text(middle, top + _TITLE / 2, card.title, ha="center", weight="bold", **font)
+        for number, text in enumerate(card.title.split("\n")):
+            ax.text(
+                middle, top + _TITLE / 2 + _LINE * number, text, ha="center", weight="bold", **font
+            )
         for number, (text, p) in enumerate(card.lines):
-            y = top + _TITLE + _PAD / 2 + _LINE * number
+            y = top + card.title_height + _PAD / 2 + _LINE * number
             ax.text(left + _PAD, y + _LINE / 2, text, **font)
             if p is not None:
                 bar = box((left + 2, y + 0.7), (width - 4) * p, _LINE - 1.4, fc=strong, **shading)
@@ -173,44 +172,12 @@ class _Diagram:
             xs = middle + across * (width / 2 - _PAD)
             ax.fill_between(xs, ys, bottom, color=strong, **shading)
 
-    def _ports(self) -> dict[tuple[int, int], float]:
-        """Return the x at which the edge between a node and a neighbour meets the node's card.
-
-        Edges are spread along the card's top or bottom, in the order in which they head off.
-        """
-        nodes = self.placement.nodes
-        sides = defaultdict(list)
-        for u, v, between in self.placement.routes:
-            points = [nodes[u], *between, nodes[v]]
-            sides[u, "bottom"].append((points[1].x, v))
-            sides[v, "top"].append((points[-2].x, u))
-        ports = {}
-        for (node, _), edges in sides.items():
-            for k, (_, neighbour) in enumerate(sorted(edges), 1):
-                offset = self.width * 0.8 * (k / (len(edges) + 1) - 0.5)
-                ports[node, neighbour] = self.centre(nodes[node].x) + offset
-        return ports
-
     def draw_edges(self, ax: Axes, scale: float) -> None:
-        """Draw arrows that run straight down through a layer, and bend only between layers."""
-        path = require("matplotlib.path", "plot").Path
         arrow = require("matplotlib.patches", "plot").FancyArrowPatch
         look = {"arrowstyle": "-|>", "mutation_scale": 9 * scale, "lw": 0.8 * scale, "color": GREY}
-        ports = self._ports()
-        for u, v, between in self.placement.routes:
-            first_layer = self.placement.nodes[u].layer
-            xs = [ports[u, v], *(self.centre(point.x) for point in between), ports[v, u]]
-            points = [(xs[0], self.tops[first_layer] + self.cards[u].height)]
-            codes = [path.MOVETO]
-            for layer, (a, b) in enumerate(pairwise(xs), first_layer + 1):
-                # Down to the gap above the layer, an S of a cubic curve from a to b, and down.
-                top = self.tops[layer]
-                high, low = top - _GAP_Y, top - _ARROW_LENGTH
-                middle = (high + low) / 2
-                points += [(a, high), (a, middle), (b, middle), (b, low), (b, top)]
-                codes += [path.LINETO, path.CURVE4, path.CURVE4, path.CURVE4, path.LINETO]
-            dashes = "--" if isinstance(self.graph.nodes[u], Previous) else "-"
-            ax.add_patch(arrow(path=path(points, codes), ls=dashes, zorder=1, **look))
+        for parent, path in self.layout.paths:
+            dashes = "--" if isinstance(self.graph.nodes[parent], Previous) else "-"
+            ax.add_patch(arrow(path=path, ls=dashes, zorder=1, **look))
 
 
 def network(network: Model, evidence: EvidenceLike = None, *, ax: "Axes | None" = None) -> Axes:
@@ -218,6 +185,9 @@ def network(network: Model, evidence: EvidenceLike = None, *, ax: "Axes | None" 
 
     Observed nodes are orange. A network over time is shown at its second step, with dashed edges
     from the first. A static node is drawn once, and its title says so.
+
+    A network from a file, or fitted on one, has that file's titles. It has its positions too, if
+    every node has one and the network is not over time.
 
     Parameters
     ----------
@@ -241,7 +211,7 @@ def network(network: Model, evidence: EvidenceLike = None, *, ax: "Axes | None" 
     ['rain', 'no', '80.0%', 'yes', '20.0%']
     """
     diagram = _Diagram(posterior_of(network), evidence)
-    left, right, bottom, top = diagram.bounds()
+    left, right, bottom, top = diagram.layout.bounds
     full_inches = np.array([right - left, bottom - top]) / style.POINTS_PER_INCH
     if ax is None:
         inches = full_inches * min(1, _LARGEST_INCHES / full_inches.max())

@@ -4,10 +4,8 @@ Each function here returns a fragment of HTML. Labels come from users' files, so
 through `markup`, which escapes them. The page's head and style sheet are in `page_head.html`.
 """
 
-import io
 import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,10 +17,8 @@ from numpy.typing import ArrayLike
 from bnlearn_params import markup
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.sequences import Sequences
-from bnlearn_params.errors import ApproximationWarning, BayesNetError, TooLargeError, advice
-from bnlearn_params.extras import require
+from bnlearn_params.errors import BayesNetError, TooLargeError, advice
 from bnlearn_params.files import PathLike, replacing
-from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.evaluation import evaluate, metrics_of, scores_of
 from bnlearn_params.inference.forecast_scores import (
@@ -36,11 +32,13 @@ from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.model.network import network_of, size_of
 from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
 from bnlearn_params.plot.account import account_of
+from bnlearn_params.plot.change_section import change_section
 from bnlearn_params.plot.diagram import network
+from bnlearn_params.plot.fragments import node_link, scrollable, svg_figure
 from bnlearn_params.plot.node_posterior import interval_label, node_summary
 from bnlearn_params.plot.own_data import is_own_data
 from bnlearn_params.plot.predictions import draw_calibration, horizon
-from bnlearn_params.plot.style import Axes, Options, save_and_close
+from bnlearn_params.plot.style import Options
 from bnlearn_params.plot.trace_chart import trace
 from bnlearn_params.version import __version__
 
@@ -72,6 +70,7 @@ def write_report(
     ahead: int | None = None,
     weights: Label | ArrayLike = None,
     unknown: str = "error",
+    baseline: Model | None = None,
 ) -> None:
     """Write one HTML page about a fitted model. It has no scripts, and works offline.
 
@@ -97,6 +96,8 @@ def write_report(
         How many cases each row of `data` counts for.
     unknown : {"error", "gap"}, default "error"
         What to make of a label in `data` that is no state of its node.
+    baseline : Network or PosteriorDraws, optional
+        An earlier model, such as an expert's file. It adds what `compare` finds to have changed.
 
     Raises
     ------
@@ -113,7 +114,7 @@ def write_report(
     True
     """
     posterior = learned_posterior_of(model)
-    sections = {}
+    sections = {} if baseline is None else {"What changed": change_section(baseline, model)}
     if data is not None:
         options = {"weights": weights, "unknown": unknown}
         sections["Scores"] = _judged(model, data, target, ahead, options)
@@ -140,34 +141,11 @@ def write_report(
         stream.write("\n".join([*parts, "</body></html>\n"]).encode(errors="backslashreplace"))
 
 
-def _figure(name: str, draw: Callable[[], Axes]) -> str:
-    """Return a plot as inline SVG. The same plot gives the same bytes.
-
-    The ids in the SVG are hashed with `name`, so that two plots on one page share none.
-    """
-    pyplot = require("matplotlib.pyplot", "plot")
-    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    svg = io.StringIO()
-    settings = pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": name})
-    with settings, warnings.catch_warnings(action="ignore", category=ApproximationWarning):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser picks the fonts
-        save_and_close(draw(), svg, format="svg", metadata=no_metadata)
-    return f"<figure><svg{svg.getvalue().partition('<svg')[2]}</figure>"
-
-
-def _scrollable(html: str) -> str:
-    return f'<div class="wide">{html}</div>'
-
-
-def _link(graph: Graph, v: int) -> str:
-    return f'<a href="#node-{v}">{markup.text(graph.nodes[v])}</a>'
-
-
 def _graph(model: Model) -> str:
     if len(model.structure.nodes) <= _MOST_DRAWN_NODES:
         with suppress(TooLargeError):
             zoom = '<input type="checkbox" id="zoom"> <label for="zoom">Full size</label>'
-            return zoom + _figure("network", partial(network, model))
+            return zoom + svg_figure("network", partial(network, model))
     return "<p>This network is too large to draw with its marginals.</p>"
 
 
@@ -202,9 +180,9 @@ def _least_support(posterior: ParameterPosterior, support: dict[int, markup.Supp
         seen = support[v].seen
         counts = [n, n if seen is None else seen[row]] if has_filled else [n]
         given = markup.text(graph.conditions(v, row))
-        rows.append(markup.row([_link(graph, v), *map(markup.cases, counts), given]))
+        rows.append(markup.row([node_link(graph, v), *map(markup.cases, counts), given]))
     header = ["node", "cases", *["seen in full"] * has_filled, "given"]
-    return _scrollable(markup.table("Rows with least support", header, rows))
+    return scrollable(markup.table("Rows with least support", header, rows))
 
 
 def _judged(model: Model, data: Data, target: Label, ahead: int | None, options: Options) -> str:
@@ -219,12 +197,12 @@ def _judged(model: Model, data: Data, target: Label, ahead: int | None, options:
         warn_of_later_rows(graph, v, ahead)
         tables += _scores(f"The target {target}{horizon(ahead)}", metrics_of(graph, v, *scored))
         draw = partial(draw_calibration, graph, v, *scored, ahead, None)
-        figure = _scrollable(_figure("calibration", draw))
+        figure = scrollable(svg_figure("calibration", draw))
     is_own = posterior.fit is not None and is_own_data(posterior.fit, data, **options)
     remarks = _note(_OWN_DATA) if is_own else f"<p>{_ANY_DATA}</p>"
     remarks += _note(later_rows_caveat(graph, v, ahead))
     checks = _checks(check_tables(model, data, **options), is_own)
-    return f'{remarks}<div class="beside">{_scrollable(tables)}{figure}</div>{checks}'
+    return f'{remarks}<div class="beside">{scrollable(tables)}{figure}</div>{checks}'
 
 
 def _rereadable(data: Data) -> Data:
@@ -255,14 +233,14 @@ def _checks(checks: pd.DataFrame, is_own_data: bool) -> str:
     summary = markup.text(f"Allowing for {len(checks):,} tests, at the 5% level, {verdict}")
     worst = checks[:_LISTED_ROWS].drop(columns="deviance")
     worst["cases"] = worst["cases"].map(markup.cases)
-    table = _scrollable(markup.frame_table("The rows that fit worst", worst))
+    table = scrollable(markup.frame_table("The rows that fit worst", worst))
     return f"{note}<p>{summary}</p>{table}"
 
 
 def _convergence(model: Model, has_trace: bool) -> str:
     if not has_trace:
         return "<p>The fit had nothing to iterate.</p>"
-    figure = _figure("trace", partial(trace, model))
+    figure = svg_figure("trace", partial(trace, model))
     return f"<details><summary>Convergence</summary>{figure}</details>"
 
 
@@ -276,13 +254,13 @@ def _nodes(posterior: ParameterPosterior, support: dict[int, markup.Support]) ->
     yield f"<p>{' '.join(remarks)}</p>"
     if any(own.seen is not None for own in support.values()):
         yield f"<p>{_filled_in(posterior)}</p>"
-    yield f"<nav>{' '.join(_link(graph, v) for v in nodes)}</nav>"
+    yield f"<nav>{' '.join(node_link(graph, v) for v in nodes)}</nav>"
     for v in nodes:
         rows = math.prod(graph.shape(graph.discrete_parents(v)))
         state = " open" if rows <= _MOST_OPEN_ROWS else ""
         facts = "; ".join(_node_facts(posterior, v, support.get(v)))
-        heading = f"<h3>{markup.text(graph.nodes[v])}</h3> <small>{facts}</small>"
-        body = _scrollable(_parameters(posterior, v, support.get(v)))
+        heading = f"<h3>{markup.text(graph.title(v))}</h3> <small>{facts}</small>"
+        body = scrollable(_parameters(posterior, v, support.get(v)))
         yield f'<details id="node-{v}"{state}><summary>{heading}</summary>{body}</details>'
 
 
@@ -301,24 +279,26 @@ def _filled_in(posterior: ParameterPosterior) -> str:
 def _node_facts(
     posterior: ParameterPosterior, v: int, support: markup.Support | None
 ) -> Iterator[str]:
-    """Yield the phrases beside a node's name: its parents, its kind, and its support."""
+    """Yield the phrases beside a node's title: its name, its parents, its kind, and its support."""
     graph = posterior.graph
+    if graph.title(v) != str(graph.nodes[v]):
+        yield markup.text(graph.nodes[v])
     if v in graph.static:
         yield "static"
     links = []
     for u in graph.parents[v]:
         lag = "(t-1)" if u >= graph.width else ""
-        links.append(_link(graph, graph.sources[u]) + lag)
+        links.append(node_link(graph, graph.sources[u]) + lag)
     if links:
         yield f"given {', '.join(links)}"
     if not posterior.mean.assembly.is_table(v):
         yield markup.text(graph.kinds[v])
-    if others := [_link(graph, graph.sources[u]) for u in graph.tied_with(v) if u != v]:
+    if others := [node_link(graph, graph.sources[u]) for u in graph.tied_with(v) if u != v]:
         yield f"tied to {', '.join(others[:_LISTED_ROWS])}" + ", …" * (len(others) > _LISTED_ROWS)
     if posterior.knowledge and (names := dict(posterior.knowledge.fixed_entries).get(v)):
         yield markup.text(f"{' and '.join(names)} fixed")
     if v in posterior.fixed:
-        yield "fixed"
+        yield "a decision, which is not learned" if v in graph.decisions else "fixed"
     elif support is not None and len(support.cases) > 1:
         yield _row_facts(support)
 

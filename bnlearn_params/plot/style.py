@@ -20,9 +20,9 @@ Distribution: TypeAlias = Any
 Options: TypeAlias = dict[str, Any]
 """Keyword arguments for matplotlib."""
 
-BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#6b6b6b"
+BLUE, ORANGE, VERMILION, GREY = "#0072B2", "#E69F00", "#D55E00", "#6b6b6b"
 PALE_BLUE, PALE_ORANGE = "#dcebf5", "#fbe6b8"
-COLOURS = BLUE, "#D55E00", "#009E73", "#CC79A7", ORANGE, "#56B4E9", "black"
+COLOURS = BLUE, VERMILION, "#009E73", "#CC79A7", ORANGE, "#56B4E9", "black"
 POINTS_PER_INCH = 72
 MOST_MARKERS = 60
 """A line through this many points or more is drawn without markers."""
