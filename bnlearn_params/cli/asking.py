@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +23,7 @@ from bnlearn_params.cli.printing import (
     print_result,
     printable,
 )
+from bnlearn_params.cli.saving import SaveOptions
 from bnlearn_params.cli.steps import over_steps
 from bnlearn_params.cli.writing import write_table
 from bnlearn_params.data.cells import cell_values
@@ -303,16 +305,20 @@ def impute(
 def convert(
     network: options.NetworkPath,
     output: Annotated[Path, Argument(help="A .bif, .xml, .net, .dne, .xdsl or .json file.")],
-    encoding: Annotated[str, Option(help="The network file's encoding.")] = "",
+    *,
+    saving: SaveOptions,
+    encoding: Annotated[
+        str, Option(help="The network file's encoding, to write it as UTF-8.")
+    ] = "",
     expand: Annotated[bool, Option(help="Turn noisy-MAX nodes into tables.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Save a network in another format. Of draws, any format but .json gets their means."""
-    if encoding or not expand:
-        model = bp.load(network, encoding=encoding or "utf-8", expand=expand)
-    else:
-        model = read_model(network)
-    bp.save(model, output)
+    saving = replace(saving, plain=True) if encoding and not saving.like else saving
+    saving.check(network, output)
+    overrides: dict[str, object] = {"encoding": encoding} if encoding else {}
+    model = read_model(network, **overrides, **({} if expand else {"expand": False}))
+    saving.save(model, network, output)
     document = {"output": output, "nodes": len(model.structure.nodes)}
     print_result(as_json, document, f"Wrote {document['nodes']} nodes to {printable(output)}")
 

@@ -1,19 +1,25 @@
 """The commands that judge a model, ask what if, and draw."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 from typer import Argument, Option
 
 import bnlearn_params as bp
+from bnlearn_params import markup
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions
-from bnlearn_params.cli.parsing import evidence_from, read_model, setting_from
+from bnlearn_params.cli.parsing import evidence_from, read_baseline, read_model, setting_from
 from bnlearn_params.cli.printing import aligned, interval_note, print_result, printable
 from bnlearn_params.cli.steps import over_steps
+from bnlearn_params.cli.writing import write_table
 from bnlearn_params.errors import one_of
 from bnlearn_params.files import replacing
-from bnlearn_params.plot.style import save_and_close
+from bnlearn_params.plot.change_chart import draw_changes, foremost, titled_graph
+from bnlearn_params.plot.change_section import summary_of_changes
+from bnlearn_params.plot.style import Axes, save_and_close
 
 _LISTED = 10
 """How many of the most informative nodes `explain` prints."""
@@ -38,6 +44,48 @@ def evaluate(
         model, files.open(data), target, ahead=ahead, weights=weights, unknown=unknown
     )
     print_result(as_json, scores.to_dict(), aligned(scores.rename_axis("metric").to_frame()))
+
+
+def compare(
+    old: Annotated[str, Argument(help="The baseline, such as an expert's file.")],
+    new: Annotated[str, Argument(help="The later model. A fit in .json gives the best tests.")],
+    *,
+    rows: Annotated[int, Option(min=1, help="The most rows to print or to draw.")] = 20,
+    output: options.TableOutput = None,
+    picture: Annotated[
+        Path | None, Option("--plot", help="Draw them as .png, .svg or .pdf.")
+    ] = None,
+    guard: options.Guard = True,
+    as_json: options.Json = False,
+) -> None:
+    """Print what changed from one model to another, and where the cases contradict the old one.
+
+    Contradicted rows are printed first. --output and --json give all rows, by their distance.
+    """
+    before, after = read_model(old, partial=True), read_model(new, partial=True)
+    comparison = bp.compare(before, after)
+    listed = foremost(comparison, rows)
+    if picture:
+        _save_picture(lambda: draw_changes(titled_graph(before, after), listed, None), picture)
+    if output or as_json:
+        write_table(iter([comparison.astype({"node": str, "state": str})]), output, as_json, guard)
+    if output or not as_json:
+        print(summary_of_changes(comparison), aligned(_in_words(listed)), sep="\n")
+
+
+def _in_words(comparison: pd.DataFrame) -> pd.DataFrame:
+    """Spell the counts and the marks of `compare`, and leave blank what it does not know."""
+    frame = comparison.set_index(["node", "given", "state"])
+    frame["cases"] = frame["cases"].map(markup.cases, na_action="ignore")
+    frame["contradicted"] = frame["contradicted"].map({True: "yes", False: ""})
+    return frame.astype(object).where(frame.notna(), "")
+
+
+def _save_picture(draw: Callable[[], Axes], path: Path) -> None:
+    one_of("The picture's extension", path.suffix.lower(), (".png", ".svg", ".pdf"))
+    ax = draw()
+    with replacing(path) as stream:
+        save_and_close(ax, stream, format=path.suffix[1:].lower(), dpi=150)
 
 
 def effect(
@@ -121,14 +169,11 @@ def plot(
     as_json: options.Json = False,
 ) -> None:
     """Draw the graph with its marginals, or one node's parameters."""
-    one_of("The picture's extension", output.suffix.lower(), (".png", ".svg", ".pdf"))
     model = read_model(network)
     if node is None:
-        ax = bp.plot.network(model, evidence_from(model, evidence))
+        _save_picture(lambda: bp.plot.network(model, evidence_from(model, evidence)), output)
     else:
-        ax = bp.plot.intervals(model, node, level=level)
-    with replacing(output) as stream:
-        save_and_close(ax, stream, format=output.suffix[1:].lower(), dpi=150)
+        _save_picture(lambda: bp.plot.intervals(model, node, level=level), output)
     print_result(as_json, {"output": output}, f"Wrote {printable(output)}")
 
 
@@ -142,15 +187,23 @@ def report(
     ahead: options.Ahead = None,
     weights: options.Weights = None,
     unknown: options.Unknown = "error",
+    baseline: options.Baseline = None,
     as_json: options.Json = False,
 ) -> None:
     """Write one self-contained page about a fit or posterior draws."""
     fitted = read_model(model)
     data = None if test is None else files.open(test)
     bp.write_report(
-        fitted, output, data=data, target=target, ahead=ahead, weights=weights, unknown=unknown
+        fitted,
+        output,
+        data=data,
+        target=target,
+        ahead=ahead,
+        weights=weights,
+        unknown=unknown,
+        baseline=read_baseline(baseline),
     )
     print_result(as_json, {"output": output}, f"Wrote {printable(output)}")
 
 
-COMMANDS = evaluate, effect, explain, plot, report
+COMMANDS = evaluate, compare, effect, explain, plot, report

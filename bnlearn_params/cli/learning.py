@@ -8,12 +8,12 @@ from typer import Option
 import bnlearn_params as bp
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions, ModelOptions
-from bnlearn_params.cli.parsing import read_model
+from bnlearn_params.cli.parsing import read_baseline, read_model
 from bnlearn_params.cli.printing import aligned, print_network, print_result
+from bnlearn_params.cli.saving import SaveOptions
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.extras import require
 from bnlearn_params.files import extension
-from bnlearn_params.formats.io import check_writable
 from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.posterior import Model
 
@@ -23,13 +23,14 @@ _EM = bp.EMOptions()
 _IsSurvey = Annotated[bool, Option("--survey", help="--weights are sampling weights.")]
 _Cluster = Annotated[str | None, Option(help="A survey's column of clusters.")]
 _Strata = Annotated[str | None, Option(help="A survey's column of strata.")]
-_Prior = Annotated[str | None, Option(help="Such as hierarchical, bdeu:5, k2 or expert:ESS:FILE.")]
+_Prior = Annotated[
+    str | None,
+    Option(help="Such as hierarchical, bdeu:5, k2, expert:ESS:FILE or expert-per-row:ESS:FILE."),
+]
 
 
-def _save_and_print(model: Model, output: Path | None, as_json: bool) -> None:
+def _print_model(model: Model, output: Path | None, as_json: bool) -> None:
     """Print how it was learned, and its tables unless they go to a file. JSON always has them."""
-    if output:
-        bp.save(model, output)
     print_network(model, model.structure.nodes if as_json or not output else (), as_json)
 
 
@@ -48,6 +49,7 @@ def fit(
     files: DataOptions,
     choices: ModelOptions,
     output: options.ModelOutput = None,
+    saving: SaveOptions,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
     prior: _Prior = None,
     survey: _IsSurvey = False,
@@ -61,6 +63,7 @@ def fit(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
+    baseline: options.Baseline = None,
     as_json: options.Json = False,
 ) -> None:
     """Learn a network's parameters from data.
@@ -69,18 +72,22 @@ def fit(
     nothing, and intervals follow its design.
     """
     # Fail before a long fit, not after it.
-    if output:
-        check_writable(output)
+    saving.check(structure, output)
     if report:
         require("matplotlib", "plot")
+    elif baseline is not None:
+        raise BayesNetError("--baseline adds a section to the report, so it needs --report.")
+    old = read_baseline(baseline)
     graph, spec, keywords = choices.read(structure)
     keywords |= {"method": method, "prior": spec.priors_for(graph, prior)}
     keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
     em = bp.EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
     model = bp.fit(graph, files.open(*data, na=spec.na), em=em, threads=threads, **keywords)
-    _save_and_print(model, output, as_json)
+    if output:
+        saving.save(model, structure, output)
+    _print_model(model, output, as_json)
     if report:
-        bp.write_report(model, report)
+        bp.write_report(model, report, baseline=old)
 
 
 def sample_posterior(
@@ -107,7 +114,9 @@ def sample_posterior(
     first = None if start is None else as_network(read_model(start))
     cases = files.open(*data, na=spec.na)
     result = bp.sample_posterior(graph, cases, start=first, seed=seed, **keywords)
-    _save_and_print(result, output, as_json)
+    if output:
+        bp.save(result, output)
+    _print_model(result, output, as_json)
 
 
 def update(
@@ -116,6 +125,7 @@ def update(
     *,
     files: DataOptions,
     output: options.ModelOutput = None,
+    saving: SaveOptions,
     weights: options.Weights = None,
     decay: Annotated[float, Option(help="Multiply the old counts by this first.")] = 1.0,
     max_iter: options.MaxIter = _EM.max_iter,
@@ -124,12 +134,13 @@ def update(
     as_json: options.Json = False,
 ) -> None:
     """Add new cases to a fitted model. Only --output saves the result."""
-    if output:
-        check_writable(output)
+    saving.check(model, output)
     em = bp.EMOptions(max_iter=max_iter, tol=tol)
     old = read_model(model)
     new = bp.update(old, files.open(*data), weights=weights, decay=decay, em=em, threads=threads)
-    _save_and_print(new, output, as_json)
+    if output:
+        saving.save(new, model, output)
+    _print_model(new, output, as_json)
 
 
 def validate(

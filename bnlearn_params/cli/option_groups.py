@@ -14,7 +14,15 @@ from typer import Option
 
 import bnlearn_params as bp
 from bnlearn_params.cli.options import Weights
-from bnlearn_params.cli.parsing import bins_from, node_and_value, nodes_from, read_structure
+from bnlearn_params.cli.parsing import (
+    NetworkOptions,
+    bins_from,
+    node_and_value,
+    nodes_from,
+    read_structure,
+    reading_networks,
+)
+from bnlearn_params.cli.saving import SaveOptions
 from bnlearn_params.cli.spec import KINDS, Spec, check_spec, read_spec, read_terms_of, with_options
 from bnlearn_params.data.datafile import TypedMark
 from bnlearn_params.errors import BayesNetError
@@ -139,18 +147,27 @@ class ModelOptions:
             spec.kinds[node] = with_options(kind, terms=read_terms_of(graph, node, terms))
 
 
+_GROUPS = DataOptions, ModelOptions, SaveOptions
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Wrap a command, so that Typer sees each field of a group as a flag, after the others."""
+    """Wrap a command, so that Typer sees each field of a group as a flag, after the others.
+
+    Every command also gets the flags of `NetworkOptions`.
+    """
     own = signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in own if p.annotation in (DataOptions, ModelOptions)}
+    groups = {p.name: p.annotation for p in own if p.annotation in _GROUPS}
     flat = [p for p in own if p.name not in groups]
-    for group in groups.values():
+    for group in *groups.values(), NetworkOptions:
         flat += [p.replace(kind=p.KEYWORD_ONLY) for p in signature(group).parameters.values()]
 
     def run(**arguments: object) -> None:
-        for name, group in groups.items():
-            arguments[name] = group(*(arguments.pop(field.name) for field in fields(group)))
-        command(**arguments)
+        def taken(group: Any) -> Any:
+            return group(*(arguments.pop(field.name) for field in fields(group)))
+
+        arguments |= {name: taken(group) for name, group in groups.items()}
+        with reading_networks(taken(NetworkOptions)):
+            command(**arguments)
 
     # Typer learns about a function from these four attributes.
     run.__name__ = command.__name__

@@ -1,8 +1,13 @@
 """Turning the text of arguments into the library's values: models, evidence, priors and bins."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 import bnlearn_params as bp
 from bnlearn_params.errors import BayesNetError, TooLargeError, shown
@@ -18,21 +23,62 @@ Findings = dict[Label, str | set[str] | dict[str, float]]
 """Evidence: for each node a state or number, a set of states, or {state: likelihood}."""
 
 
+@dataclass(frozen=True)
+class NetworkOptions:
+    """How to read network files. Every command has these flags, and they serve all its files."""
+
+    partial: Annotated[
+        bool, Option("--partial", help="Take a partly filled network, or an influence diagram.")
+    ] = False
+    network_encoding: Annotated[
+        str | None, Option(help="The encoding of network files, if it is not UTF-8.")
+    ] = None
+
+
+_options: ContextVar[NetworkOptions] = ContextVar("network options")
+
+
+def network_options() -> NetworkOptions:
+    return _options.get(NetworkOptions())
+
+
+@contextmanager
+def reading_networks(options: NetworkOptions) -> Iterator[None]:
+    """Apply some options within a block. A prior or a spec file may name a network too."""
+    token = _options.set(options)
+    try:
+        yield
+    finally:
+        _options.reset(token)
+
+
+def _load_keywords() -> dict[str, Any]:
+    options = network_options()
+    return {"partial": options.partial, "encoding": options.network_encoding or "utf-8"}
+
+
 def _is_example(text: str) -> bool:
     return text.lower() in EXAMPLES and not Path(text).is_file()
 
 
-def read_model(text: str) -> Any:
+def read_model(text: str, **overrides: Any) -> Any:
     """Load a file or an example. Noisy-MAX nodes that are too large to expand stay as they are.
 
     As with `load`, the file decides the type, and each verb refuses a model that it cannot use.
+    `overrides` are arguments of `load`.
     """
+    keywords = _load_keywords() | overrides
     try:
-        return bp.example(text) if _is_example(text) else bp.load(text)
+        return bp.example(text) if _is_example(text) else bp.load(text, **keywords)
     except TooLargeError:
-        if extension(Path(text)) != ".xdsl":
+        if extension(Path(text)) != ".xdsl" or "expand" in overrides:
             raise
-        return bp.load(text, expand=False)
+        return bp.load(text, expand=False, **keywords)
+
+
+def read_baseline(text: str | None) -> Model | None:
+    """Load a model that is only compared, for which it need not be whole."""
+    return None if text is None else read_model(text, partial=True)
 
 
 def read_structure(text: str, needs_tables: bool) -> StructureLike:
@@ -41,7 +87,8 @@ def read_structure(text: str, needs_tables: bool) -> StructureLike:
         return bp.Structure(text)
     if _is_example(text):
         return bp.example(text)
-    return bp.load(text) if needs_tables else bp.load_structure(text)
+    read: Callable[..., StructureLike] = bp.load if needs_tables else bp.load_structure
+    return read(text, **_load_keywords())
 
 
 def node_and_value(graph: Graph, text: str) -> tuple[Label, str]:
@@ -120,12 +167,15 @@ def prior_from(text: str) -> Prior:
             return bp.priors.Symmetric(alpha)
         case "normal-gamma", [mean, weight, shape, rate]:
             return bp.priors.NormalGamma(mean, weight, shape, rate)
-        case "expert", _ if len(arguments) > 1 and (sizes := _numbers(arguments[:1])):
+        case "expert" | "expert-per-row" as sort, _ if len(arguments) > 1 and (
+            sizes := _numbers(arguments[:1])
+        ):
             path = ":".join(arguments[1:])  # a path may hold colons of its own
-            return bp.priors.Expert(read_model(path), sizes[0])
+            return bp.priors.Expert(read_model(path), sizes[0], per_row=sort != "expert")
     raise BayesNetError(
         "--prior must be one of hierarchical, bdeu:ESS, symmetric:ALPHA, k2, jeffreys, "
-        f"expert:ESS:FILE or normal-gamma:MEAN:WEIGHT:SHAPE:RATE, not {shown(text)}."
+        "expert:ESS:FILE, expert-per-row:ESS:FILE or normal-gamma:MEAN:WEIGHT:SHAPE:RATE, not "
+        f"{shown(text)}."
     )
 
 

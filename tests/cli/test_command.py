@@ -228,7 +228,7 @@ def test_formulas_are_guarded_and_read_back(run, write):
         ("query asia lung tub=yes either=no", 1, "impossible"),
         ("query asia lungs", 1, "nearest name is 'lung'"),
         ("query asia lung -e smoke", 1, "node=state"),
-        ("update asia cases.csv", 1, "save it as .json"),
+        ("update asia cases.csv", 1, "expert-per-row"),
         ("sample asia many", 2, "valid integer"),
         ("fit asia", 2, "Missing argument"),
     ],
