@@ -44,6 +44,8 @@ SECTIONS = {
     "error-bars": "error_bars.costs",
     "survey": "survey.survey",
     "checks": "checks.checks",
+    "experts": "experts.experts",
+    "handed-back": "handed_back.handed_back",
     "updates": "updates.updates",
     "sds": "coverage.sds",
     "files": "large_data.files",

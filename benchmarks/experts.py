@@ -1,0 +1,67 @@
+"""How often `compare` marks a row: when the expert is right, and when one row is wrong."""
+
+import numpy as np
+
+import bnlearn_params as bp
+from benchmarks.tools import table
+from tests.clinic import admitted, cases_of, clinic, course, marker
+
+TRIALS = 400
+
+
+def by_expert(expert, truth, size, seed, **blanks):
+    prior = bp.priors.Expert(expert, 10, per_row=True)
+    cases = cases_of(truth, size, seed, **blanks)
+    return expert, bp.fit(expert, cases, prior=prior, hidden=blanks.get("hidden", ()))
+
+
+def by_default(expert, truth, size, seed, **blanks):
+    return expert, bp.fit(expert, cases_of(truth, size, seed, **blanks))
+
+
+def by_update(expert, truth, size, seed, **blanks):
+    old = bp.fit(expert, cases_of(expert, size, TRIALS + seed, **blanks))
+    return old, bp.update(old, cases_of(truth, size, seed, **blanks))
+
+
+WAYS = {"Expert": by_expert, "default": by_default, "update": by_update}
+
+
+def share_marked(way, expert, truth, size, blanks, node=None):
+    frames = (bp.compare(*WAYS[way](expert, truth, size, k, **blanks)) for k in range(TRIALS))
+    marked = (set(frame["node"][frame["contradicted"]]) for frame in frames)
+    return f"{np.mean([node in nodes if node else bool(nodes) for nodes in marked]):.3f}"
+
+
+def experts():
+    asia, alarm, gaps = bp.example("asia"), bp.example("alarm"), {"gaps": 0.3}
+    tables = {node: asia.cpd(node) for node in asia.nodes}
+    smokers = bp.Network(asia, tables | {"lung": [[0.2, 0.8], [0.01, 0.99]]}), "lung"
+    spread, slope = (
+        (clinic(marker=marker(sd=(1.3, 2))), "marker"),
+        (clinic(admitted=admitted(-6, 0.1)), "admitted"),
+    )
+    studies = [
+        ("Asia", asia, "Expert", 30, {}, None),
+        ("Asia", asia, "Expert", 500, {}, smokers),
+        ("Asia", asia, "update", 500, {}, smokers),
+        ("Asia, 30% gaps", asia, "Expert", 500, gaps, smokers),
+        ("Asia, 30% gaps", asia, "default", 500, gaps, smokers),
+        ("Asia, 30% gaps", asia, "update", 500, gaps, smokers),
+        ("Alarm", alarm, "Expert", 2000, {}, None),
+        ("Every kind", clinic(), "Expert", 500, {}, slope),
+        ("Every kind", clinic(), "default", 30, {}, None),
+        ("Every kind", clinic(), "default", 500, {}, spread),
+        ("Every kind", clinic(), "update", 500, {}, spread),
+        ("Every kind, 30% gaps", clinic(), "Expert", 500, gaps, spread),
+        ("Sequences of 10 steps, a hidden node", course(), "Expert", 50, {"hidden": ["ill"]}, None),
+    ]
+    rows = (
+        [
+            *(name, way, size, share_marked(way, expert, expert, size, blanks)),
+            share_marked(way, expert, wrong[0], size, blanks, wrong[1]) if wrong else "",
+        ]
+        for name, expert, way, size, blanks, wrong in studies
+    )
+    header = ["Model", "Fit", "Cases", "Any mark, if it is right", "The wrong node is marked"]
+    table(f"Marks of `compare`, as a share of {TRIALS} samples", header, rows)
