@@ -1,6 +1,7 @@
 """How a model differs from the file that it is to be written into, in that file's own order."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ import numpy as np
 from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.errors import StructureError
 from bnlearn_params.formats.experience import written_experience
-from bnlearn_params.formats.network_builder import NetworkBuilder, Shape
+from bnlearn_params.formats.network_builder import Shape
 from bnlearn_params.formats.node_texts import Parameters
+from bnlearn_params.formats.table_reading import TableReader
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.time import First, Previous
@@ -72,24 +74,25 @@ def spelt_experience(cases: float) -> str:
     return f"{cases:.13g}"
 
 
-def changes_for(model: Network, file: Joint, builder: NetworkBuilder, holds: bool) -> list[Change]:
+def changes_for(model: Network, file: Joint, reader: TableReader, holds: bool) -> list[Change]:
     """Return a change for every family, or raise a `StructureError` at the first mismatch.
 
-    `file` is what the `builder` read. `holds` says that its format can mark a row as not to be
+    `file` is what the `reader` read. `holds` says that its format can mark a row as not to be
     learned, by negative experience.
     """
     alignment, graph = _checked_alignment(joint_of(model).graph, file.graph), file.graph
     changes = []
     for v in _written_nodes(graph):
-        change = _change_of(joint_of(model), file, alignment, v, builder.names[graph.sources[v]])
+        change = _change_of(joint_of(model), file, alignment, v, reader.names[v])
         change.is_first_step = isinstance(graph.nodes[v], First)
         change.is_later_step = any(isinstance(x, Previous) for x in graph.parent_names(v))
         if change.parameters is None and not graph.is_dynamic:  # over time it could not be loaded
             cases = (written_experience if holds else experience_of)(model, alignment.node(v))
             if cases is not None:
                 change.experience = _by_row(alignment, v, cases)
-                old = _experience_in(file, builder, v)
-                change.has_new_experience = _differs_in_experience(change.experience, old)
+                change.has_new_experience = _differs_in_experience(
+                    change.experience, reader.experience(v)
+                )
         if v in file.unset:
             change.is_changed |= file.unset[v] & _is_filled_in(model, alignment, v)
         changes.append(change)
@@ -110,9 +113,9 @@ def _checked_alignment(model: Graph, file: Graph) -> Alignment:
         _check_node(alignment, v)
         if v not in file.decisions:
             alignment.check_parents(v)
-    matched = [model.index.find(node) for node in file.nodes[: file.width]]
+    matched = Counter(model.index.find(node) for node in file.nodes[: file.width])
     for u in range(model.width):
-        if matched.count(u) != 1:
+        if matched[u] != 1:
             raise StructureError(f"The nodes differ: the file lacks {model.name(u)}.")
     return alignment
 
@@ -158,14 +161,9 @@ def _differs(new: Floats, old: Floats) -> Flags:
     return np.asarray(~np.isclose(new, old.reshape(new.shape), rtol=_ROUNDING, atol=0).all(axis=1))
 
 
-def _experience_in(file: Joint, builder: NetworkBuilder, v: int) -> Floats:
-    """Return the experience as `load` gives it, which is 0 in a row that is not filled in."""
-    cases = builder.read_experience(file.graph, v) if builder.names[v] in builder.experience else 0
-    return np.where(file.unset.get(v, False), 0.0, cases)
-
-
-def _differs_in_experience(new: Floats, old: Floats) -> Flags:
+def _differs_in_experience(new: Floats, old: Floats | None) -> Flags:
     """All negative numbers mean the same: that the row is not to be learned."""
+    old = np.zeros_like(new) if old is None else old
     return np.asarray(~np.isclose(new, old, rtol=_ROUNDING, atol=0) & ~((new < 0) & (old < 0)))
 
 

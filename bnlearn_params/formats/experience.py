@@ -25,8 +25,7 @@ def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
     What the file has not filled in has no experience, and is learned under the default prior.
     """
     empty = {v: np.zeros(len(rows)) for v, rows in joint.unset.items() if joint.lacks_table(v)}
-    cases = {v: np.where(joint.unset.get(v, False), 0, rows) for v, rows in cases.items()}
-    cases |= {v: rows for v, rows in empty.items() if joint.assembly.is_table(v)}
+    cases = {**cases, **{v: rows for v, rows in empty.items() if joint.assembly.is_table(v)}}
     graph, assembly = joint.graph, joint.assembly
     counts, most = np.zeros(assembly.tables.size), 0.0
     constraints: list[Between] = []

@@ -14,6 +14,7 @@ from bnlearn_params.formats.limits import check_byte_count, check_item_count
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.parsing import format_of, naming_the_file, parse, read_bytes, read_text
 from bnlearn_params.formats.rewriting import check_formats, rewritten
+from bnlearn_params.formats.table_reading import TableReader
 from bnlearn_params.graph.structure import Structure, graph_of
 from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.network import Network
@@ -296,7 +297,7 @@ def _load_network(path: Path, encoding: str, expand: bool, partial: bool) -> Net
         builder.require_chance_nodes()
     structure = builder.structure(notes)
     try:
-        return builder.network(structure)
+        return TableReader(builder, structure).network()
     except TooLargeError as error:
         if expand and extension(path) == ".xdsl" and b"<noisymax" in read_bytes(path):
             way = advice("load(path, expand=False).", "--no-expand.")

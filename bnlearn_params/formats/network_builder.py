@@ -1,4 +1,4 @@
-"""Turning what a reader finds in a file into a checked structure and network.
+"""Turning what a reader finds in a file into a checked structure.
 
 A file is read in three stages:
 
@@ -6,13 +6,11 @@ A file is read in three stages:
    can read it later.
 2. `NetworkBuilder.structure` makes the graph. `load_structure` stops here, so it works whatever
    the tables hold.
-3. `NetworkBuilder.network` refuses tables that would be too large, and only then calls those
-   functions.
+3. `table_reading` refuses tables that would be too large, and only then calls those functions.
 
 For ``partial=True``, `NetworkBuilder.keep_decisions` comes between the first two.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -22,22 +20,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlearn_params import settings
-from bnlearn_params.arrays import Flags, Floats
+from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import FormatError, StructureError, advice, listed, nearest, shown, warn
 from bnlearn_params.formats.annotating import Annotator
 from bnlearn_params.formats.closing_notes import Notes, restored_states
-from bnlearn_params.formats.experience import with_experience
 from bnlearn_params.formats.limits import check_item_count
 from bnlearn_params.formats.state_meanings import StateMeanings
-from bnlearn_params.formats.tables import unset_rows, without_rounding_errors
-from bnlearn_params.graph.graph import Graph
-from bnlearn_params.graph.kind import Input, Kind
+from bnlearn_params.graph.kind import Kind
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import Structure, graph_of
 from bnlearn_params.graph.time import Previous
-from bnlearn_params.model.assembly import Joint, assembly_of
-from bnlearn_params.model.network import Network, network_of
-from bnlearn_params.nodes.table.checks import TableError
 
 Shape = tuple[int, ...]
 """The numbers of states of a family's discrete members: the parents in order, then the child."""
@@ -63,11 +55,9 @@ _UTILITY_TYPES = ("utility", "mau")
 _CHUNK = re.compile(r".{1,1000000}\S*+", re.DOTALL)
 # Most names that are searched for one that resembles an undeclared name, since the search is slow.
 _MOST_HINT_NAMES = 5000
-# Experience from here on counts as infinite, so that sums and products of counts cannot overflow.
-_INFINITE_EXPERIENCE = 1e100
 
 
-class _Family(NamedTuple):
+class Family(NamedTuple):
     """A child's parents, its table's place and reader, and perhaps what finds each row's place."""
 
     parents: list[str]
@@ -101,6 +91,8 @@ class NetworkBuilder:
 
     Attributes
     ----------
+    places : dict
+        The place of each node that is kept, in the order of their numbers in the graph.
     states : dict
         The states of each discrete chance node, as the file spells them.
     kinds : dict
@@ -124,14 +116,13 @@ class NetworkBuilder:
         self.kinds: dict[str, Kind] = {}
         self.static: list[str] = []
         self.experience: dict[str, Callable[[int], Floats]] = {}
-        self._places: dict[str, int] = {}  # of the chance nodes, in the file's order
+        self.places: dict[str, int] = {}
         self._meanings: dict[str, StateMeanings] = {}
         self._non_chance_nodes: dict[str, _NonChanceNode] = {}
         self._decisions: list[str] = []
         self._ranks: dict[str, int] = {}  # of all nodes, in the file's order
-        self._unset: dict[int, Flags] = {}
-        self._families: dict[str, _Family] = {}
-        self._transitions: dict[str, _Family] = {}
+        self._families: dict[str, Family] = {}
+        self._transitions: dict[str, Family] = {}
         self._warned_nodes: dict[str, dict[str, None]] = defaultdict(dict)  # by warning
         self._label_count = 0
 
@@ -173,13 +164,13 @@ class NetworkBuilder:
         """Add a chance node. One with no states is continuous, and must be in `kinds` already."""
         self.check_label_count(name, len(states) + 1)
         self._label_count += len(states) + 1
-        if name in self._places:
+        if name in self.places:
             raise self.error(place, f"the node {shown(name)} is declared twice.")
         if not states and name not in self.kinds:
             raise self.error(place, f"the node {shown(name)} has no states.")
         if len(set(states)) < len(states):
             raise self.error(place, f"the node {shown(name)} lists a state twice: {shown(states)}.")
-        self._places[name] = place
+        self.places[name] = place
         self._ranks.setdefault(name, len(self._ranks))
         if states:
             self.states[name] = states
@@ -197,13 +188,8 @@ class NetworkBuilder:
             "decisions" if read_states else "utilities" if is_utility else "other nodes"
         )
 
-    @property
-    def names(self) -> list[str]:
-        """The nodes that are kept, in the order of their numbers in the graph."""
-        return list(self._places)
-
     def is_declared(self, name: str) -> bool:
-        return name in self._places or name in self._non_chance_nodes
+        return name in self.places or name in self._non_chance_nodes
 
     def add_family(
         self, names: Sequence[str], place: int, read: EntryReader, row_place: RowPlace | None = None
@@ -217,7 +203,7 @@ class NetworkBuilder:
             raise self.error(place, f"the node {shown(child)} has two tables.")
         if len(set(parents)) < len(parents):
             raise self.error(place, f"the node {shown(child)} lists a parent twice.")
-        self._families[child] = _Family(parents, place, read, row_place)
+        self._families[child] = Family(parents, place, read, row_place)
 
     def add_transition(self, names: Sequence[str], place: int, read: EntryReader) -> None:
         """Add a child and its parents in the previous time step, with its table for later steps.
@@ -230,12 +216,12 @@ class NetworkBuilder:
         if child in self._transitions or not parents or len(set(parents)) < len(parents):
             fault = f"{shown(child)} needs one table, and distinct parents, over time."
             raise self.error(place, fault)
-        self._transitions[child] = _Family(parents, place, read)
+        self._transitions[child] = Family(parents, place, read)
 
     def _check_declared(self, names: Sequence[str], place: int) -> None:
         for name in names:
             if not self.is_declared(name):
-                hint = nearest(name, list(self._places)[:_MOST_HINT_NAMES])
+                hint = nearest(name, list(self.places)[:_MOST_HINT_NAMES])
                 raise self.error(place, f"the node {shown(name)} is not declared. {hint}")
 
     def numbers(self, text: str, count: int, place: int, name: str) -> Floats:
@@ -266,7 +252,7 @@ class NetworkBuilder:
     def require_chance_nodes(self) -> None:
         """Refuse the first node that is not a chance node, if there is one."""
         for name, (node_type, place, _) in self._non_chance_nodes.items():
-            if self.is_partial or not self._places:
+            if self.is_partial or not self.places:
                 raise self.unsupported(place, name, node_type)
             fault = f"the node {shown(name)} is of type {shown(node_type)}, and no chance node."
             raise self.error(place, f"{fault} {use_partial()}")
@@ -285,20 +271,20 @@ class NetworkBuilder:
                 self._decisions.append(name)
                 for by_node in self._families, self._transitions, self.experience:
                     by_node.pop(name, None)
-        self._places = {name: self._places[name] for name in self._ranks if name in self._places}
+        self.places = {name: self.places[name] for name in self._ranks if name in self.places}
         for child, family in (*self._families.items(), *self._transitions.items()):
-            for name in family.parents if child in self._places else ():
+            for name in family.parents if child in self.places else ():
                 if other := self._non_chance_nodes.get(name):
                     raise self.unsupported(other.place, name, other.node_type)
 
     def structure(self, notes: Notes) -> Structure:
         """Build the graph of the chance nodes, with the labels that the closing `notes` restore."""
-        if not self._places:
+        if not self.places:
             self.require_chance_nodes()
             fault = "declares no nodes that are chance nodes: it is empty or in another format."
             raise FormatError(f"{self.source} {fault}")
         self._warn_of_left_out_nodes()
-        label_of = {name: notes.nodes.get(name, name) for name in self._places}
+        label_of = {name: notes.nodes.get(name, name) for name in self.places}
         try:
             if len(set(label_of.values())) < len(label_of):
                 raise StructureError("Two nodes have the same name.")
@@ -342,87 +328,14 @@ class NetworkBuilder:
                 edges += [(Previous(label_of[x]), child) for x in family.parents if x in label_of]
         return edges
 
-    # Stage 3: the network
+    # For stage 3
 
-    def network(self, structure: Structure) -> Network:
-        """Read the tables for the graph that `self.structure` gave."""
-        graph, joint = graph_of(structure), self.joint(structure)
-        experience = {
-            v: self.read_experience(graph, v)
-            for v, name in enumerate(self._places)
-            if name in self.experience and joint.assembly.is_table(v)
-        }
-        if experience and graph.is_dynamic:
-            fault = "the experience of a network over time is not kept."
-            warn(f"{self.source}: {fault} To learn its tables, fit it to Sequences.")
-            experience = {}
+    def family(self, name: str, in_first_step: bool) -> Family | None:
+        """Return a node's family. Over time, it may have another in the first step."""
+        later = None if in_first_step else self._transitions.get(name)
+        return later or self._families.get(name)
+
+    def give_warnings(self) -> None:
         for predicate, nodes in self._warned_nodes.items():
             subject = f"each of {listed(nodes, 6)}" if len(nodes) > 1 else listed(nodes)
             warn(f"{self.source}: {subject} {predicate}")
-        return with_experience(joint, experience) if experience else network_of(joint)
-
-    def joint(self, structure: Structure) -> Joint:
-        """Read the tables, without their experience."""
-        graph = graph_of(structure)
-        return Joint(graph, self._read_theta(graph), self._unset)
-
-    def _read_theta(self, graph: Graph) -> Floats:
-        """Read and check every node's entry, and return them all as one flat array."""
-        # The graph's first nodes are the file's. A dynamic graph has more, which stand for those
-        # in the previous step and in the first.
-        names = list(self._places)
-        families = [self._transitions.get(name) or self._families.get(name) for name in names]
-        families += [self._families.get(names[v]) for v in graph.sources[graph.width :]]
-        try:
-            assembly = assembly_of(graph)  # refuses tables that are too large
-            entries = [self._read_entry(graph, v, family) for v, family in enumerate(families)]
-            tables = [np.asarray(entries[v]) for v in assembly.tables.nodes]
-            flat = without_rounding_errors(np.concatenate([np.empty(0), *tables], axis=None))
-            return assembly.read(entries, flat)
-        except TableError as error:
-            family = families[error.node]
-            assert family is not None
-            place = family.row_place(error.row) if family.row_place else family.place
-            row = np.reshape(entries[error.node], (-1, graph.cards[error.node]))[[error.row]]  # type: ignore[arg-type]
-            remedy = f"{use_partial()} " if unset_rows(row).any() else ""
-            raise self.error(place, f"{error} {remedy}{USE_STRUCTURE}") from None
-        except StructureError as error:
-            raise FormatError(f"{self.source}: {error}") from None
-
-    def _read_entry(self, graph: Graph, v: int, family: _Family | None) -> Entry | None:
-        if isinstance(graph.kinds[v], Input):  # a node of the previous step has no parameters
-            return None
-        discrete_members = [u for u in (*graph.parents[v], v) if u not in graph.continuous]
-        entry = family.read(graph.shape(discrete_members)) if family else None
-        if self.is_partial:
-            return self._with_stand_ins(graph, v, entry)
-        if entry is None:
-            name = self.names[graph.sources[v]]
-            place = family.place if family else self._places[name]
-            fault = f"the node {shown(name)} has no table, or not all of one."
-            raise self.error(place, f"{fault} {use_partial()} {USE_STRUCTURE}")
-        return entry
-
-    def _with_stand_ins(self, graph: Graph, v: int, entry: Entry | None) -> Entry:
-        """Return an entry that is uniform, or a standard normal, where the file has none."""
-        if isinstance(entry, Mapping):
-            return entry
-        rows, width = math.prod(graph.shape(graph.discrete_parents(v))), graph.cards[v]
-        table = np.full((rows, width), np.nan) if entry is None else entry.reshape(rows, width)
-        is_unset = unset_rows(table)
-        if is_unset.any() and v not in graph.decisions:
-            self._unset[v] = is_unset
-        if (np.isnan(table).any(axis=1) & ~np.isnan(table).all(axis=1)).any():
-            fault = "has a row in which only some cells are set. All of that row counts as not set."
-            self.warn_later(self.names[graph.sources[v]], fault)
-        if v in graph.continuous:
-            slopes = {graph.nodes[u]: 0 for u in graph.continuous_parents(v)}
-            return {"intercept": 0, "coefficients": slopes, "sd": 1}
-        return np.where(is_unset[:, None], 1 / width, table)
-
-    def read_experience(self, graph: Graph, v: int) -> Floats:
-        name = str(graph.nodes[v])
-        cases = self.experience[name](math.prod(graph.shape(graph.parents[v])))
-        if not (np.abs(cases) < _INFINITE_EXPERIENCE).all():
-            raise self.error(self._places[name], f"the experience of {shown(name)} must be finite.")
-        return cases

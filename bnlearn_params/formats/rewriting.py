@@ -29,6 +29,7 @@ from bnlearn_params.formats.parsing import (
     read_bytes,
 )
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
+from bnlearn_params.formats.table_reading import TableReader
 from bnlearn_params.formats.xml_editor import XmlEditor
 from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.model.network import Network
@@ -113,9 +114,10 @@ def _changes(
     with warnings.catch_warnings(action="ignore", category=BayesNetWarning):
         builder = parse(path, for_reader, encoding, expand=not has_noisy_max)
         builder.keep_decisions()
-        file = builder.joint(builder.structure(Notes(content, builder.states, str(path))))
+        reader = TableReader(builder, builder.structure(Notes(content, builder.states, str(path))))
+        file = reader.joint()
     try:
-        return changes_for(model, file, builder, holds=FORMAT_NAMES[extension(path)] == "NET")
+        return changes_for(model, file, reader, holds=FORMAT_NAMES[extension(path)] == "NET")
     except StructureError as error:
         raise MismatchError(f"The model does not match {path}. {error}") from None
 

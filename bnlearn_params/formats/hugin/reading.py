@@ -66,7 +66,7 @@ def read_blocks(text: str, source: str) -> tuple[NetworkBuilder, dict[str, "Attr
 def _settle_positions(builder: NetworkBuilder) -> None:
     """Hugin writes no position for a node at the origin, and its y grows upward."""
     positions = builder.annotator.positions
-    if positions and len(lacking := set(builder.names) - positions.keys()) == 1:
+    if positions and len(lacking := builder.places.keys() - positions.keys()) == 1:
         positions[lacking.pop()] = 0.0, 0.0
     if "UnBBayes_" not in builder.text:  # that program's y grows downward, as ours does
         positions |= {name: (x, -y) for name, (x, y) in positions.items()}
