@@ -1,5 +1,7 @@
 """How often `compare` marks a row: when the expert is right, and when one row is wrong."""
 
+from functools import partial
+
 import numpy as np
 
 import bnlearn_params as bp
@@ -9,8 +11,8 @@ from tests.clinic import admitted, cases_of, clinic, course, marker
 TRIALS = 400
 
 
-def by_expert(expert, truth, size, seed, **blanks):
-    prior = bp.priors.Expert(expert, 10, per_row=True)
+def by_expert(expert, truth, size, seed, ess=10, **blanks):
+    prior = bp.priors.Expert(expert, ess, per_row=True)
     cases = cases_of(truth, size, seed, **blanks)
     return expert, bp.fit(expert, cases, prior=prior, hidden=blanks.get("hidden", ()))
 
@@ -24,7 +26,23 @@ def by_update(expert, truth, size, seed, **blanks):
     return old, bp.update(old, cases_of(truth, size, seed, **blanks))
 
 
-WAYS = {"Expert": by_expert, "default": by_default, "update": by_update}
+def by_update_of_expert(expert, truth, size, seed, **blanks):
+    _, old = by_expert(expert, expert, size // 10, TRIALS + seed, **blanks)
+    return old, bp.update(old, cases_of(truth, size, seed, **blanks))
+
+
+def by_bdeu(expert, truth, size, seed, **blanks):
+    return expert, bp.fit(expert, cases_of(truth, size, seed, **blanks), prior=bp.priors.BDeu(10))
+
+
+WAYS = {
+    "BDeu(10)": by_bdeu,
+    "update of a small Expert fit": by_update_of_expert,
+    "Expert": by_expert,
+    "weak Expert": partial(by_expert, ess=1),
+    "default": by_default,
+    "update": by_update,
+}
 
 
 def share_marked(way, expert, truth, size, blanks, node=None):
@@ -48,7 +66,12 @@ def experts():
         ("Asia, 30% gaps", asia, "Expert", 500, gaps, smokers),
         ("Asia, 30% gaps", asia, "default", 500, gaps, smokers),
         ("Asia, 30% gaps", asia, "update", 500, gaps, smokers),
+        ("Asia, 50% gaps", asia, "weak Expert", 300, {"gaps": 0.5}, None),
+        ("Asia, 30% gaps", asia, "BDeu(10)", 500, gaps, smokers),
+        ("Asia", asia, "update of a small Expert fit", 1000, {}, None),
+        ("Asia, 50% gaps", asia, "default", 300, {"gaps": 0.5}, None),
         ("Alarm", alarm, "Expert", 2000, {}, None),
+        ("Alarm, 30% gaps", alarm, "Expert", 500, gaps, None),
         ("Every kind", clinic(), "Expert", 500, {}, slope),
         ("Every kind", clinic(), "default", 30, {}, None),
         ("Every kind", clinic(), "default", 500, {}, spread),

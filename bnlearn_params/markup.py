@@ -60,7 +60,7 @@ class Support(NamedTuple):
     seen
         Those in which the node and all its parents were observed. None if that is all of them.
     is_known
-        Whether structural zeros leave the row only one state, so that it needs no cases.
+        Whether the row needs no cases: zeros leave it only one state, or it is a decision's.
     """
 
     cases: Floats

@@ -9,11 +9,12 @@ import bnlearn_params as bp
 from bnlearn_params.cli import options
 from bnlearn_params.cli.option_groups import DataOptions, ModelOptions
 from bnlearn_params.cli.parsing import read_baseline, read_model
-from bnlearn_params.cli.printing import aligned, print_network, print_result
+from bnlearn_params.cli.printing import aligned, print_network, print_result, printable
 from bnlearn_params.cli.saving import SaveOptions
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.extras import require
 from bnlearn_params.files import extension
+from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.model.draws import as_network
 from bnlearn_params.model.posterior import Model
 
@@ -23,6 +24,7 @@ _EM = bp.EMOptions()
 _IsSurvey = Annotated[bool, Option("--survey", help="--weights are sampling weights.")]
 _Cluster = Annotated[str | None, Option(help="A survey's column of clusters.")]
 _Strata = Annotated[str | None, Option(help="A survey's column of strata.")]
+_Report = Annotated[Path | None, Option(help="Write a self-contained HTML page.")]
 _Prior = Annotated[
     str | None,
     Option(help="Such as hierarchical, bdeu:5, k2, expert:ESS:FILE or expert-per-row:ESS:FILE."),
@@ -32,6 +34,24 @@ _Prior = Annotated[
 def _print_model(model: Model, output: Path | None, as_json: bool) -> None:
     """Print how it was learned, and its tables unless they go to a file. JSON always has them."""
     print_network(model, model.structure.nodes if as_json or not output else (), as_json)
+
+
+def _baseline_for(report: Path | None, baseline: str | None) -> Model | None:
+    if report:
+        require("matplotlib", "plot")
+    elif baseline is not None:
+        raise BayesNetError("--baseline adds a section to the report, so it needs --report.")
+    return read_baseline(baseline)
+
+
+def _note_unheard_expert(model: bp.FittedNetwork, has_prior: bool) -> None:
+    """Leaving out the prior is the likeliest slip in refining a file, and loses all its numbers."""
+    annotations = graph_of(model).annotations
+    if annotations.extras and not has_prior:
+        print(
+            f"Note: {printable(annotations.source)} gave only the graph. To build on its tables, "
+            "add --prior expert-per-row:ESS:FILE."
+        )
 
 
 def _weights(
@@ -62,7 +82,7 @@ def fit(
     ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
-    report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
+    report: _Report = None,
     baseline: options.Baseline = None,
     as_json: options.Json = False,
 ) -> None:
@@ -73,11 +93,7 @@ def fit(
     """
     # Fail before a long fit, not after it.
     saving.check(structure, output)
-    if report:
-        require("matplotlib", "plot")
-    elif baseline is not None:
-        raise BayesNetError("--baseline adds a section to the report, so it needs --report.")
-    old = read_baseline(baseline)
+    earlier = _baseline_for(report, baseline)
     graph, spec, keywords = choices.read(structure)
     keywords |= {"method": method, "prior": spec.priors_for(graph, prior)}
     keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
@@ -86,8 +102,10 @@ def fit(
     if output:
         saving.save(model, structure, output)
     _print_model(model, output, as_json)
+    if output and not as_json:
+        _note_unheard_expert(model, has_prior=method == "mle" or keywords["prior"] is not None)
     if report:
-        bp.write_report(model, report, baseline=old)
+        bp.write_report(model, report, baseline=earlier)
 
 
 def sample_posterior(
@@ -131,16 +149,21 @@ def update(
     max_iter: options.MaxIter = _EM.max_iter,
     tol: options.Tol = _EM.tol,
     threads: options.Threads = None,
+    report: _Report = None,
+    baseline: options.Baseline = None,
     as_json: options.Json = False,
 ) -> None:
     """Add new cases to a fitted model. Only --output saves the result."""
     saving.check(model, output)
+    earlier = _baseline_for(report, baseline)
     em = bp.EMOptions(max_iter=max_iter, tol=tol)
     old = read_model(model)
     new = bp.update(old, files.open(*data), weights=weights, decay=decay, em=em, threads=threads)
     if output:
         saving.save(new, model, output)
     _print_model(new, output, as_json)
+    if report:
+        bp.write_report(new, report, baseline=earlier)
 
 
 def validate(

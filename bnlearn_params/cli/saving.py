@@ -9,6 +9,7 @@ from typer import Option
 import bnlearn_params as bp
 from bnlearn_params.cli.parsing import network_options
 from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, warn
+from bnlearn_params.formats.annotating import NON_CHANCE_EXTRAS
 from bnlearn_params.formats.io import check_writable
 from bnlearn_params.formats.rewriting import can_rewrite, check_formats
 from bnlearn_params.graph.structure import graph_of
@@ -49,7 +50,7 @@ class SaveOptions:
         if self.like:
             bp.save(model, output, like=self.like, encoding=network_options().network_encoding)
             return
-        if self._keeps(source, output):
+        if self._keeps(source, output) and _can_be_loaded_again(model):
             try:
                 bp.save(model, output, like=source)
             except (FormatError, TooLargeError) as error:
@@ -58,3 +59,9 @@ class SaveOptions:
             else:
                 return
         bp.save(model, output)
+
+
+def _can_be_loaded_again(model: Model) -> bool:
+    """Without --partial, the output must load without it too, so it cannot keep a utility."""
+    extras = graph_of(model).annotations.extras
+    return network_options().partial or set(extras).isdisjoint(NON_CHANCE_EXTRAS)

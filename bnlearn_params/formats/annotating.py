@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from bnlearn_params.graph.annotations import Annotations, Position
 from bnlearn_params.graph.labels import Label, as_number
 
+NON_CHANCE_EXTRAS = DECISIONS, UTILITIES, OTHER_NODES = "decisions", "utilities", "other nodes"
+"""The sorts of content for which `load` needs ``partial=True``."""
 # The names that programs, and our own writers, give to a network that has none.
 _NO_NAMES = ("", "unknown", "unnamed")
 # The comments that `save` itself writes: Netica's first line, and the closing notes.

@@ -30,27 +30,23 @@ def edit(editor: Editor, changes: list[Change], source: str, notes: RewriteWarni
 
 def _edit_block(editor: Editor, block: ProbabilityBlock, change: Change) -> None:
     rows, width = change.table.shape
-    labelled = {row: span for row, span, _ in block.labelled_rows()}
-    unlabelled = {x.keyword: x.span for x in block.statements()}
-    for row in labelled.keys() & set(np.flatnonzero(change.is_changed).tolist()):
-        items = items_in(block.text, labelled[row])
-        editor.replace_numbers(items, np.arange(width), change.table[row])
-    is_left = ~np.isin(np.arange(rows), list(labelled))
-    whole = unlabelled.get("table") or unlabelled.get("numbers")
-    if whole := whole or (unlabelled.get("default") if rows == 1 else None):
-        places, is_left = (
-            np.arange(rows * width).reshape(width, rows).T,
-            is_left & change.is_changed,
-        )
-        editor.replace_numbers(items_in(block.text, whole), places[is_left], change.table[is_left])
-        return
-    if "default" in unlabelled:
-        is_left &= change.is_changed
-    if is_left.any():
+    is_labelled = np.zeros(rows, np.bool_)
+    for row, span, _ in block.labelled_rows():
+        is_labelled[row] = True
+        if change.is_changed[row]:
+            editor.replace_numbers(items_in(block.text, span), np.arange(width), change.table[row])
+    spans = {statement.keyword: statement.span for statement in block.statements()}
+    keywords = ("table", "numbers", "default") if rows == 1 else ("table",)
+    is_due = change.is_changed & ~is_labelled
+    if whole := next((spans[x] for x in keywords if x in spans), None):
+        places = np.arange(rows * width).reshape(width, rows).T  # the child changes slowest
+        editor.replace_numbers(items_in(block.text, whole), places[is_due], change.table[is_due])
+    elif len(added := np.flatnonzero(is_due if "default" in spans else ~is_labelled)):
         given = list(product(*block.parent_labels()))
-        statements = (_statement(change, given[row], row) for row in np.flatnonzero(is_left))
         _end_last_statement(editor, block)
-        editor.add_before_brace(block.body_end, "\n".join(statements))
+        editor.add_before_brace(
+            block.body_end, "\n".join(_statement(change, given[x], x) for x in added)
+        )
 
 
 def _end_last_statement(editor: Editor, block: ProbabilityBlock) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ _ROUNDING = 1e-12
 """A row that differs by less, relatively, is unchanged. So one with no cases keeps its digits."""
 
 
+class Experience(NamedTuple):
+    """The `cases` behind each row, and the rows in which the file has another number."""
+
+    cases: Floats
+    is_changed: Flags
+
+
 @dataclass
 class Change:
     """The model's numbers for one family of the file. Rows have the last parent changing fastest.
@@ -42,8 +50,8 @@ class Change:
         Marks the rows to write. A noisy-MAX node that stays one has a single mark.
     table, parameters
         The new table, with the axes (row, state); or else the new entry of the file's own kind.
-    experience, has_new_experience
-        The model's, if it has any for this node, and the rows in which the file's differs.
+    experience
+        The model's, if it has any for this node.
     is_first_step, is_later_step
         Which of its two tables it is, for a node that has parents in the previous step.
     """
@@ -53,8 +61,7 @@ class Change:
     is_changed: Flags
     table: Floats
     parameters: Parameters | None = None
-    experience: Floats | None = None
-    has_new_experience: Flags | None = None
+    experience: Experience | None = None
     is_first_step: bool = False
     is_later_step: bool = False
 
@@ -62,6 +69,11 @@ class Change:
     def cells(self) -> Ints:
         """The number of each cell of the `table`, in its shape."""
         return np.arange(self.table.size).reshape(self.table.shape)
+
+    @property
+    def new_experience(self) -> Experience | None:
+        """The `experience`, if any of it is to be written."""
+        return self.experience if self.experience and self.experience.is_changed.any() else None
 
     @property
     def outdates_experience(self) -> bool:
@@ -89,10 +101,7 @@ def changes_for(model: Network, file: Joint, reader: TableReader, holds: bool) -
         if change.parameters is None and not graph.is_dynamic:  # over time it could not be loaded
             cases = (written_experience if holds else experience_of)(model, alignment.node(v))
             if cases is not None:
-                change.experience = _by_row(alignment, v, cases)
-                change.has_new_experience = _differs_in_experience(
-                    change.experience, reader.experience(v)
-                )
+                change.experience = _experience(alignment.by_row(cases, v), reader.experience(v))
         if v in file.unset:
             change.is_changed |= file.unset[v] & _is_filled_in(model, alignment, v)
         changes.append(change)
@@ -161,25 +170,19 @@ def _differs(new: Floats, old: Floats) -> Flags:
     return np.asarray(~np.isclose(new, old.reshape(new.shape), rtol=_ROUNDING, atol=0).all(axis=1))
 
 
-def _differs_in_experience(new: Floats, old: Floats | None) -> Flags:
+def _experience(new: Floats, old: Floats | None) -> Experience:
     """All negative numbers mean the same: that the row is not to be learned."""
     old = np.zeros_like(new) if old is None else old
-    return np.asarray(~np.isclose(new, old, rtol=_ROUNDING, atol=0) & ~((new < 0) & (old < 0)))
-
-
-def _by_row(alignment: Alignment, v: int, by_row: Floats) -> Floats:
-    """Put one number for each of the model's rows in the order of the file's."""
-    model = alignment.source
-    shape = model.shape(model.discrete_parents(alignment.node(v)))
-    return alignment.by_row(by_row.reshape(shape), v).ravel()
+    is_same = np.isclose(new, old, rtol=_ROUNDING, atol=0) | ((new < 0) & (old < 0))
+    return Experience(new, ~is_same)
 
 
 def _is_filled_in(model: Network, alignment: Alignment, v: int) -> Flags | bool:
     """Mark the rows that the model means, even where they equal the file's stand-ins."""
     joint, u = joint_of(model), alignment.node(v)
     if u in joint.unset:
-        return _by_row(alignment, v, 1.0 - joint.unset[u]) > 0
+        return np.asarray(alignment.by_row(joint.unset[u], v) == 0)
     if not isinstance(model, FittedNetwork):
         return True
     cases = experience_of(model, u)
-    return False if cases is None else _by_row(alignment, v, cases) > 0
+    return False if cases is None else alignment.by_row(cases, v) > 0

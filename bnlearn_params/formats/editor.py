@@ -26,14 +26,14 @@ class Statement(NamedTuple):
 
 
 class Editor:
-    """Collects replacements in `text`. Offsets are always those before any replacement.
+    """Collects replacements in the `text` of a file's `content`. Offsets are those before any.
 
     `for_reader` is the text with no byte-order mark and only newlines for line ends, as readers
     expect it. It is padded with spaces, so that an offset means the same in both.
     """
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, content: bytes, text: str, codec: str) -> None:
+        self.content, self.text, self._codec = content, text, codec
         unmarked = " " + text[1:] if text.startswith("\ufeff") else text
         self.for_reader = unmarked.replace("\r\n", " \n").replace("\r", "\n")
         self._replacements: list[tuple[int, int, str]] = []
@@ -45,6 +45,9 @@ class Editor:
             parts += [self.text[position:start], text]
             position = max(position, end)
         return "".join([*parts, self.text[position:]])
+
+    def edited_content(self) -> bytes:
+        return self.edited().encode(self._codec, "surrogateescape")
 
     def replace(self, span: Span, text: str) -> None:
         """Replace a span. Newlines in `text` become the line ends that the file has there."""
@@ -74,19 +77,24 @@ class Editor:
             start, end = start - len(indent), rest.end()
         self.replace((start, end), "")
 
-    def add_after(self, span: Span, statement: str) -> None:
-        """Add a statement after another: on a line of its own, indented alike, if that has one."""
+    def add_after(self, span: Span, statement: str, keeps_lines: bool = False) -> None:
+        """Add a statement after another: on a line of its own, indented alike, if that has one.
+
+        Otherwise its lines are joined, unless it `keeps_lines`, as it must if one is a comment.
+        """
         start, end = span
         if (indent := self.indent(start)) is None:
-            self.replace((end, end), " " + " ".join(map(str.strip, statement.split("\n"))))
+            self.replace((end, end), " " + (statement if keeps_lines else _on_one_line(statement)))
         else:
             end = rest.end() if (rest := _REST_OF_LINE.match(self.text, end)) else end
             self.replace((end, end), f"\n{statement}".replace("\n", "\n" + indent))
 
-    def add_before_brace(self, offset: int, statement: str) -> None:
+    def add_before_brace(self, offset: int, statement: str, keeps_lines: bool = False) -> None:
         """Add a last statement to the block whose closing brace is at `offset`."""
         if (indent := self.indent(offset)) is None:
-            self.replace((offset, offset), " ".join(map(str.strip, statement.split("\n"))) + " ")
+            self.replace(
+                (offset, offset), f"{statement}\n" if keeps_lines else _on_one_line(statement) + " "
+            )
         else:
             lines = (f"{indent}  {line}\n" for line in statement.split("\n"))
             self.replace((offset - len(indent),) * 2, "".join(lines))
@@ -97,6 +105,15 @@ class Editor:
         while start and self.text[start - 1] in " \t":
             start -= 1
         return self.text[start:offset] if not start or self.text[start - 1] in "\r\n" else None
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(map(str.strip, text.split("\n")))
+
+
+def in_file_order(numbers: Floats, places: Ints) -> Floats:
+    """Return numbers as one list, given the place there of each."""
+    return numbers.ravel()[places.ravel().argsort()]
 
 
 def items_in(text: str, span: Span) -> list[Span]:

@@ -1,5 +1,6 @@
 """The public functions that load and save, with the format chosen by the file's extension."""
 
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -202,6 +203,9 @@ def save(
       table 0.6, 0.4;
     }
     """
+    posterior_of(network)  # refuses the arguments in the wrong order
+    if not isinstance(like, str | os.PathLike | None):
+        raise BayesNetError(f"like is the path of the expert's file, not {shown(like)}.")
     path = Path(path)
     if like is not None:
         content = _content_like(network, path, Path(like), encoding)

@@ -301,7 +301,10 @@ def _read_history(report: Json) -> FitHistory:
         fields[key] = tuple(map(str, report.get(key, ())))
     for key in "approximate_rows", "skipped_steps", "first_rows", "starts", "starts_at_best":
         fields[key] = whole_number(key, report.get(key, 0), 0)
-    fields["decay"] = nonnegative_number("decay", report.get("decay", 1), 1)
+    fields["ancestors"] = tuple(
+        (whole_number("A fingerprint", fingerprint, 0), nonnegative_number("A decay", weight, 1))
+        for fingerprint, weight in report.get("ancestors", ())
+    )
     return FitHistory(**fields, design=str(report.get("design", "")))
 
 

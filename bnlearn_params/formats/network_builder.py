@@ -22,7 +22,7 @@ import numpy as np
 from bnlearn_params import settings
 from bnlearn_params.arrays import Floats
 from bnlearn_params.errors import FormatError, StructureError, advice, listed, nearest, shown, warn
-from bnlearn_params.formats.annotating import Annotator
+from bnlearn_params.formats.annotating import DECISIONS, OTHER_NODES, UTILITIES, Annotator
 from bnlearn_params.formats.closing_notes import Notes, restored_states
 from bnlearn_params.formats.limits import check_item_count
 from bnlearn_params.formats.state_meanings import StateMeanings
@@ -184,9 +184,7 @@ class NetworkBuilder:
         self._non_chance_nodes[name] = _NonChanceNode(node_type, place, read_states)
         self._ranks.setdefault(name, len(self._ranks))
         is_utility = node_type.lower() in _UTILITY_TYPES
-        self.annotator.note(
-            "decisions" if read_states else "utilities" if is_utility else "other nodes"
-        )
+        self.annotator.note(DECISIONS if read_states else UTILITIES if is_utility else OTHER_NODES)
 
     def is_declared(self, name: str) -> bool:
         return name in self.places or name in self._non_chance_nodes

@@ -102,5 +102,6 @@ def not_text_error(path: Path, encoding: str) -> FormatError:
         "--network-encoding, such as cp1252",
     )
     return FormatError(
-        f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with {way}."
+        f"{path} is not {str(encoding).upper()} text. Save it as UTF-8, or name its encoding "
+        f"with {way}."
     )

@@ -73,22 +73,19 @@ def check_formats(path: Path, like: Path) -> None:
 
 def rewritten(model: Network, like: Path, encoding: str) -> tuple[bytes, RewriteWarnings]:
     """Return the bytes of the file `like` with the model's tables, and what to warn of."""
-    name, content, notes = FORMAT_NAMES[extension(like)], read_bytes(like), RewriteWarnings()
-    if name in XML_FORMATS:
-        changes = _changes(model, like, content, content, encoding)
-        xml = XmlEditor(content)
-        _EDITS[name](xml, changes, str(like), notes)
-        result = xml.edited_content()
-        _verify(name, like, _changes(model, like, result, result, encoding))
-        return result, notes
-    text, codec = _decoded(content, like, encoding)
-    editor = Editor(text)
-    changes = _changes(model, like, content, editor.for_reader, encoding)
-    with warnings.catch_warnings(action="ignore", category=BayesNetWarning):
-        _EDITS[name](editor, changes, str(like), notes)
-    result = (text := editor.edited()).encode(codec, "surrogateescape")
-    _verify(name, like, _changes(model, like, result, Editor(text).for_reader, encoding))
+    name, notes = FORMAT_NAMES[extension(like)], RewriteWarnings()
+    editor = _editor(read_bytes(like), like, encoding)
+    with warnings.catch_warnings(action="ignore", category=BayesNetWarning):  # `load` gave those
+        _EDITS[name](editor, _changes(model, like, editor, encoding), str(like), notes)
+        result = editor.edited_content()
+        _verify(name, like, _changes(model, like, _editor(result, like, encoding), encoding))
     return result, notes
+
+
+def _editor(content: bytes, path: Path, encoding: str) -> Editor:
+    if FORMAT_NAMES[extension(path)] in XML_FORMATS:
+        return XmlEditor(content)
+    return Editor(content, *_decoded(content, path, encoding))
 
 
 def _decoded(content: bytes, path: Path, encoding: str) -> tuple[str, str]:
@@ -101,21 +98,21 @@ def _decoded(content: bytes, path: Path, encoding: str) -> tuple[str, str]:
         text = content.decode(codec, "surrogateescape")
         if text.encode(codec, "surrogateescape") == content:
             return text, codec
-    except (UnicodeError, LookupError):
+    except (UnicodeError, LookupError, TypeError):
         pass
     raise not_text_error(path, encoding)
 
 
-def _changes(
-    model: Network, path: Path, content: bytes, for_reader: bytes | str, encoding: str
-) -> list[Change]:
-    """Read the file, with none of the warnings that `load` gave, and compare it with the model."""
+def _changes(model: Network, path: Path, editor: Editor, encoding: str) -> list[Change]:
+    """Read the file that is in an editor, and compare it with the model."""
     has_noisy_max = any(isinstance(kind, NoisyMax) for kind in graph_of(model).kinds)
-    with warnings.catch_warnings(action="ignore", category=BayesNetWarning):
-        builder = parse(path, for_reader, encoding, expand=not has_noisy_max)
-        builder.keep_decisions()
-        reader = TableReader(builder, builder.structure(Notes(content, builder.states, str(path))))
-        file = reader.joint()
+    content = editor.content if isinstance(editor, XmlEditor) else editor.for_reader
+    builder = parse(path, content, encoding, expand=not has_noisy_max)
+    builder.keep_decisions()
+    reader = TableReader(
+        builder, builder.structure(Notes(editor.content, builder.states, str(path)))
+    )
+    file = reader.joint()
     try:
         return changes_for(model, file, reader, holds=FORMAT_NAMES[extension(path)] == "NET")
     except StructureError as error:

@@ -10,7 +10,7 @@ from html import escape
 import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats, Ints
-from bnlearn_params.formats.editor import Editor, Span, items_in
+from bnlearn_params.formats.editor import Editor, Span, in_file_order, items_in
 from bnlearn_params.formats.xml_tree import Element
 
 # A start or end tag, in whose quoted attributes a ">" may stand. The group is its name.
@@ -22,10 +22,11 @@ _UNIT_TYPES = {b"\xff\xfe": "<u2", b"<\0": "<u2", b"\xfe\xff": ">u2", b"\0<": ">
 
 class XmlEditor(Editor):
     def __init__(self, content: bytes) -> None:
-        self.content = content
         self._unit = np.dtype(_UNIT_TYPES.get(content[:2], "u1"))
-        units = np.frombuffer(content, self._unit)
-        super().__init__(units.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass"))
+        # Half a unit at the end is damage, which the parser reports.
+        units = np.frombuffer(content, self._unit, len(content) // self._unit.itemsize)
+        text = units.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        super().__init__(content, text, "utf-32-le")
 
     def edited_content(self) -> bytes:
         units = np.frombuffer(self.edited().encode("utf-32-le", "surrogatepass"), "<u4")
@@ -69,11 +70,12 @@ class XmlEditor(Editor):
         if len(items) == rows.size and not {"<", "&"} & set(blanked):
             self.replace_numbers(items, places[is_changed], rows[is_changed])
             return
-        numbers = spelt_numbers(rows.ravel()[places.ravel().argsort()])
+        numbers = spelt_numbers(in_file_order(rows, places))
         if not end:
             self.replace((start.end() - len("/>"), start.end()), f">{numbers}</{start[1]}>")
         else:
-            self.replace(content if items else (content[0], content[0]), numbers)
+            comments = _COMMENT.findall(self.text, *content)
+            self.replace(content, " ".join([numbers, *comments]).replace("\r\n", "\n"))
 
 
 def spelt_numbers(numbers: Floats) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bnlearn_params.formats.changes import Change
+from bnlearn_params.formats.editor import in_file_order
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
 from bnlearn_params.formats.xml_editor import XmlEditor, ascii_text, spelt_numbers
 from bnlearn_params.formats.xml_tree import Element
@@ -34,7 +35,7 @@ def _edit_definition(editor: XmlEditor, definition: Element, change: Change) -> 
     if tables := definition.find_all("table"):
         editor.set_numbers(tables[0], places, change.table, change.is_changed)
     else:
-        numbers = spelt_numbers(change.table.ravel()[places.ravel().argsort()])
+        numbers = spelt_numbers(in_file_order(change.table, places))
         editor.add_child(
             definition, _element(editor, definition, "table", numbers), ("for", "given")
         )

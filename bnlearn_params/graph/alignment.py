@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.errors import StructureError, listed
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import LabelIndex
@@ -100,11 +100,13 @@ class Alignment:
         """Do as `table` does, for an array with no axis for v, whose states must not move."""
         if v not in self.target.continuous and (codes := self.states(v)) != sorted(codes):
             self.require_same_order(v)
-        return self.by_row(array, v)
-
-    def by_row(self, array: Floats, v: int) -> Floats:
-        """Do as `table` does, for an array that says nothing of v's own states."""
         return self._over(array, v, self.target.discrete_parents(v))
+
+    def by_row(self, values: Floats | Flags, v: int) -> Floats:
+        """Put one value for each row of the source's table in the order of the target's rows."""
+        shape = self.source.shape(self.source.discrete_parents(self.node(v)))
+        array = np.asarray(values, np.float64).reshape(shape)
+        return self._over(array, v, self.target.discrete_parents(v)).ravel()
 
     def _over(self, array: Floats, v: int, members: list[int]) -> Floats:
         """Convert an array whose leading axes are these `members` of node v's family."""

@@ -55,7 +55,7 @@ def read_graph(source: object) -> WrittenGraph:
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise StructureError(
             "A structure is a list of (parent, child) pairs, a networkx.DiGraph or a model string "
-            f"such as '[A][B|A]', not {shown(source)}. For a file, use load_structure."
+            f"such as '[A][B|A]', not {shown(source)}. For a file, use load or load_structure."
         )
     return WrittenGraph([], [_edge(pair) for pair in source])
 
@@ -77,7 +77,7 @@ def _from_model_string(text: str) -> WrittenGraph:
             if "[" in mark[0] and (fault := step_fault(before + mark[0], [before])):
                 raise StructureError(fault)
         fault = f"{shown(text)} is not a model string such as '[A][B][C|A:B]'."
-        raise StructureError(f"{fault} For a file, use load_structure.")
+        raise StructureError(f"{fault} For a file, use load or load_structure.")
     parents_of: dict[Label, list[str]] = {}
     for term in _TERM.findall(text):
         child, bar, parents = map(str.strip, term.partition("|"))

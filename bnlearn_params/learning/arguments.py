@@ -15,6 +15,7 @@ from bnlearn_params.learning.absorbing import Absorbing, read_absorbing, with_ab
 from bnlearn_params.learning.estimating import FitRequest
 from bnlearn_params.learning.fixing import Kept, read_fixed
 from bnlearn_params.learning.options import EMOptions
+from bnlearn_params.learning.partial_files import warn_of_fixed_stand_ins
 from bnlearn_params.learning.tying import Tied, tied_nodes
 from bnlearn_params.learning.zeros import (
     Zeros,
@@ -112,7 +113,9 @@ def _read_kept(graph: Graph, structure: StructureLike, fixed: Fixed) -> Kept:
         raise BayesNetError("fixed needs tables to keep: pass a Network as the structure.")
     if isinstance(fixed, Mapping):
         by_node |= {graph.position(node): value for node, value in fixed.items()}
-    return read_fixed(graph, posterior_of(structure).mean.untied(), by_node)
+    network = posterior_of(structure).mean
+    warn_of_fixed_stand_ins(network, by_node)
+    return read_fixed(graph, network.untied(), by_node)
 
 
 def _read_nodes(graph: Graph, nodes: object) -> tuple[int, ...]:

@@ -28,13 +28,14 @@ from bnlearn_params.graph.time import First
 from bnlearn_params.learning.absorbing import with_absorbing_zeros
 from bnlearn_params.learning.changes import warn_of_undeclared
 from bnlearn_params.learning.conventions import with_conventions
-from bnlearn_params.learning.decisions import warn_of_unobserved_decisions
 from bnlearn_params.learning.error_bars import FittedRows, remainder_of, with_information
 from bnlearn_params.learning.expert import Expert, notes_on_expert
+from bnlearn_params.learning.expert_zeros import holding_expert_zeros, with_impossible
 from bnlearn_params.learning.identifiability import warn_if_unidentified
 from bnlearn_params.learning.kept_cases import cases_to_keep, reviewed
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.over_time import reader_for
+from bnlearn_params.learning.partial_files import warn_of_unobserved_decisions
 from bnlearn_params.learning.problem import Point, Problem
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.search.race import run_em
@@ -98,11 +99,12 @@ def fit_blocks(
     if not reading.shard_weight and not (past and past.shard):
         return _fit_without_em(request, rows, estimators, settled)
 
+    problem = holding_expert_zeros(rows.problem(estimators, holds_old_gaps=True))
     first = None if start is None else estimators.admitted(start)
     if past:
-        first = estimators.resumed(past.fit.joint.theta)
-    problem = rows.problem(estimators, holds_old_gaps=True)
+        first = problem.estimators.resumed(past.fit.joint.theta)
     estimators, point, history = run_em(problem, options, first, progress)
+    estimators = with_impossible(estimators, config.impossible)  # later cases may yet overrule them
     history = replace(history, notes=notes + history.notes)
     estimate = _Estimate(_final_statistics(problem, point), point.theta, history)
     keepers = [v for v in assembly.nodes_where(lambda x: x.keeps_cases) if v not in config.fixed]
@@ -217,7 +219,7 @@ def _finished(
         sources = tuple(dict.fromkeys(old.history.sources + sources))
         skipped_steps += old.history.skipped_steps
         first_rows = old.history.first_rows or old.sufficient.rows
-        history = replace(history, decay=old.history.decay * past.decay)
+        history = replace(history, ancestors=past.ancestors)
     notes, history = history.notes + notes, _in_own_units(history, sufficient.log_jacobian)
     history = replace(
         history, notes=notes, sources=sources, skipped_steps=skipped_steps, first_rows=first_rows

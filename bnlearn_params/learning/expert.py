@@ -3,13 +3,14 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import StructureError, listed, shown
 from bnlearn_params.graph.alignment import Alignment
@@ -79,7 +80,13 @@ class Expert(TablePrior, NetworkPrior):
         graph = joint_of(self.network).graph
         ess: float | dict[object, float]
         if isinstance(self.ess, Mapping):
-            sizes = zip(graph.nodes, by_position(graph, self.ess, "an ess"), strict=False)
+            # A node on which the expert has no say needs no entry.
+            named = set(map(graph.position, self.ess))
+            silent = (
+                v for v in range(graph.width) if self.is_silent_on(graph, v) and v not in named
+            )
+            given = {graph.nodes[v]: 0.0 for v in silent} | dict(self.ess)
+            sizes = zip(graph.nodes, by_position(graph, given, "an ess"), strict=False)
             ess = {node: pseudo_count(f"The ess of {shown(node)}", size) for node, size in sizes}
         else:
             ess = pseudo_count("The sample size ess", self.ess)
@@ -130,17 +137,26 @@ class Expert(TablePrior, NetworkPrior):
             return table if self.per_row else table * self._population.shares(u)[..., None]
 
         alpha = self._aligned(layout, lambda u: shares_of(u) * self._ess_of(u))
-        if joint.unset and (is_unset := self._aligned(layout, self._unset_cells) > 0).any():
-            return np.where(is_unset, learned_pseudo_counts(layout, counts), alpha)
+        if partly_filled := self._unset_by_node(layout):
+            learned = learned_pseudo_counts(layout, counts)
+            for v, rows in partly_filled.items():
+                by_row = layout.table(alpha, v).reshape(len(rows), -1)
+                by_row[rows] = layout.table(learned, v).reshape(len(rows), -1)[rows]
         return alpha
 
-    def _unset_cells(self, u: int) -> Floats:
-        """Return a table of the expert's node u, with 1 in the rows that are not filled in."""
+    def _unset_by_node(self, layout: TableLayout) -> dict[int, Flags]:
+        nodes = layout.nodes if joint_of(self.network).unset else ()
+        return {v: rows for v in nodes if (rows := self.unset_rows(layout.graph, v)) is not None}
+
+    def unset_rows(self, graph: Graph, v: int) -> Flags | None:
+        """Mark the rows of node v that the expert has not filled in, if there are any."""
         joint = joint_of(self.network)
-        cells = np.zeros(joint.graph.shape([*joint.graph.parents[u], u]))
-        if u in joint.unset:
-            cells.reshape(len(joint.unset[u]), -1)[joint.unset[u]] = 1
-        return cells
+        if joint.graph.index.find(graph.nodes[v]) not in joint.unset:
+            return None
+        with suppress(StructureError):  # a node with no table may have been given other parents
+            alignment = self._alignment(graph)
+            return alignment.by_row(joint.unset[alignment.node(v)], v) > 0
+        return None
 
     def is_silent_on(self, graph: Graph, v: int) -> bool:
         joint = joint_of(self.network)
@@ -219,6 +235,11 @@ class Expert(TablePrior, NetworkPrior):
 
         mean, scatter = moments.mean[:, order], moments.scatter[:, order][:, :, order]
         return Moments(moved(moments.n), moved(mean), moved(scatter)) * self._ess_of(u)
+
+
+def is_from_experience(prior: object) -> bool:
+    """Whether it is the prior of a model loaded with experience, all of which is in its counts."""
+    return isinstance(prior, Expert) and prior.ess == 0
 
 
 def _continuous_order(alignment: Alignment, v: int) -> list[int]:

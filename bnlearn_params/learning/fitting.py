@@ -33,7 +33,7 @@ from bnlearn_params.learning.arguments import (
     read_request,
 )
 from bnlearn_params.learning.estimating import FitRequest, fit_blocks, fit_statistics
-from bnlearn_params.learning.expert import Expert
+from bnlearn_params.learning.expert import is_from_experience
 from bnlearn_params.learning.given_tables import has_note_on_given_tables, with_note_on_given_tables
 from bnlearn_params.learning.options import EMOptions
 from bnlearn_params.learning.over_time import reader_class
@@ -249,9 +249,8 @@ def _require_experience(model: object) -> None:
 
 
 def _warn_of_nodes_without_experience(graph: Graph, config: FitConfig) -> None:
-    """A model that was loaded with experience is known by its expert, who is worth no cases."""
     names = [graph.nodes[v] for v in config.fixed if v not in graph.decisions]
-    if names and isinstance(config.prior, Expert) and config.prior.ess == 0:
+    if names and is_from_experience(config.prior):
         warn(
             f"The model has no experience for {listed(names)}, so those tables stay fixed. To "
             f"learn them too, say what every row is worth with {_fit_with_expert()}."
@@ -311,8 +310,8 @@ def update(
         )
     if options.start is not None:
         raise BayesNetError("An update starts from its model, so em cannot have a start.")
-    _warn_of_nodes_without_experience(graph, config)
     with keeping_warnings() as heard, using_threads(threads):
+        _warn_of_nodes_without_experience(graph, config)
         request = FitRequest(graph, config, old.joint.theta, past_of(old, decay))
         intake = replace(intake_for(config, weights, progress), may_hide=False, is_update=True)
         result = _fit_data(request, data, intake, options)

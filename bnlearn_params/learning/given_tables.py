@@ -12,11 +12,12 @@ from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
 
 _OPENING = "The given network served as the graph alone"
+_UNSET_OPENING = "Neither the expert nor any case speaks of"
 
 
 def has_note_on_given_tables(fit: Fit) -> bool:
     """An update renews the note. A model file keeps only its text, so it is known by that."""
-    return any(note.startswith(_OPENING) for note in fit.history.notes)
+    return any(note.startswith((_OPENING, _UNSET_OPENING)) for note in fit.history.notes)
 
 
 def _without_cases(fit: Fit) -> list[int]:
@@ -34,16 +35,30 @@ def _without_cases(fit: Fit) -> list[int]:
 
 def with_note_on_given_tables(fit: Fit) -> Fit:
     """Say so where a row had no cases, and the user may expect it to have kept its numbers."""
-    if not (nodes := _without_cases(fit)):
+    if not (nodes := [v for v in _without_cases(fit) if v not in fit.config.fixed]):
         return fit
-    priors = priors_by_node(fit.joint.assembly, fit.config)
-    learned = (v for v in nodes if v not in fit.config.fixed)
-    if not (nodes := [v for v in learned if not isinstance(priors.get(v), Expert)]):
-        return fit
-    names = listed((fit.joint.graph.nodes[v] for v in nodes), 4)
-    remedy = advice("prior=priors.Expert(network, ess)", "--prior expert:ESS:FILE")
-    note = (
-        f"{_OPENING}, so the rows of {names} that have no cases did not keep its numbers. To build "
-        f"on those, use {remedy}."
+    graph, priors = fit.joint.graph, priors_by_node(fit.joint.assembly, fit.config)
+    experts = {v: priors.get(v, fit.config.prior) for v in nodes}
+    unset = [v for v, prior in experts.items() if _has_row_that_nothing_fills(fit, v, prior)]
+    ignored = [v for v in nodes if v not in unset and not isinstance(priors.get(v), Expert)]
+    notes = []
+    if ignored:
+        remedy = advice("prior=priors.Expert(network, ess)", "--prior expert:ESS:FILE")
+        notes.append(
+            f"{_OPENING}, so the rows of {listed((graph.nodes[v] for v in ignored), 4)} that have "
+            f"no cases did not keep its numbers. To build on those, use {remedy}."
+        )
+    if unset:
+        notes.append(
+            f"{_UNSET_OPENING} some rows of {listed((graph.nodes[v] for v in unset), 4)}, whose "
+            "numbers are the default prior's guess. Ask the expert to fill them in."
+        )
+    return replace(fit, history=replace(fit.history, notes=(*fit.history.notes, *notes)))
+
+
+def _has_row_that_nothing_fills(fit: Fit, v: int, prior: object) -> bool:
+    is_unset = prior.unset_rows(fit.joint.graph, v) if isinstance(prior, Expert) else None
+    support = fit.support(v)
+    return (
+        is_unset is not None and support is not None and any(support.cases[is_unset] < LEAST_CASES)
     )
-    return replace(fit, history=replace(fit.history, notes=(*fit.history.notes, note)))

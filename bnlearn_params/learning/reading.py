@@ -25,6 +25,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.inference.refusals import REMEDY, named_error
 from bnlearn_params.learning.changes import Changes
 from bnlearn_params.learning.kept_cases import shard_for_node
+from bnlearn_params.learning.partial_files import without_idle_decisions
 from bnlearn_params.learning.pilot import Pilot
 from bnlearn_params.model.assembly import Assembly, Statistics, assembly_of
 from bnlearn_params.model.counts import SufficientStatistics
@@ -217,6 +218,8 @@ class Reader:
     def _counted(self, rows: Rows, missing: str) -> tuple[Reading, Shard]:
         """Count the complete families, and plan whatever needs a pass at each θ."""
         assembly = assembly_of(self.graph)
+        if self.graph.decisions and not self.graph.is_dynamic:
+            rows = without_idle_decisions(self.graph, rows)
         counts, gaps = count_complete(assembly.factors, rows)
         has_gaps = bool(np.count_nonzero(gaps))
         if rows.set_by_hand:

@@ -19,6 +19,7 @@ from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.knowledge import Places
 from bnlearn_params.nodes.updates import Update
 
+_MOST_ANCESTORS = 16
 _MOST_GROWTH = 10
 """Updates draw a warning once they have so many times the rows of the first fit, if…"""
 _MOST_FILLED_SHARE = 0.5
@@ -39,6 +40,13 @@ class Past:
     cases: dict[int, Cases]
     shard: Shard
     decay: float
+
+    @property
+    def ancestors(self) -> tuple[tuple[int, float], ...]:
+        """Those of the update, by which `compare` tells the added cases from the old."""
+        first, *later = *self.fit.history.ancestors, (self.fit.fingerprint, 1.0)
+        kept = first, *later[-_MOST_ANCESTORS:]
+        return tuple((fingerprint, weight * self.decay) for fingerprint, weight in kept)
 
 
 def past_of(fit: Fit, decay: float) -> Past:

@@ -1,5 +1,6 @@
 """A network together with what it was learned from."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -58,6 +59,11 @@ class Fit:
 
     def __getstate__(self) -> dict[str, object]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    @property
+    def fingerprint(self) -> int:
+        """A checksum that tells this fit from others, and survives the model file."""
+        return zlib.crc32(self.joint.theta.tobytes() + str(self.sufficient.rows).encode())
 
     @property
     def has_posterior(self) -> bool:
@@ -293,7 +299,7 @@ def fit_of(value: object) -> Fit:
     if not isinstance(value, FittedNetwork):
         raise BayesNetError(
             f"This needs a fitted model, with its counts, not a {type(value).__name__}. Get one "
-            "from fit, and save it as .json, which keeps all of it."
+            "from fit or load. To keep all of one in a file, save it as .json."
         )
     return value._fit
 

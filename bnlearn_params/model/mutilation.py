@@ -49,7 +49,8 @@ def mutilated(posterior: ParameterPosterior, cut: Graph, set_nodes: Mapping[int,
         zeros = _without(chains.impossible, set_nodes)
         return PosteriorDraws(Chains(cut, theta, chains.hidden, fixed, constraints, entries, zeros))
     if posterior.fit is None:
-        return network_of(Joint(cut, theta))
+        unset = {v: rows for v, rows in posterior.mean.unset.items() if v not in set_nodes}
+        return network_of(Joint(cut, theta, unset))
     fit = _mutilated_fit(posterior.fit, Joint(cut, theta), set_nodes)
     config = replace(fit.config, fixed=fixed, constraints=constraints)
     return FittedNetwork(replace(fit, config=config))

@@ -28,8 +28,9 @@ class FitHistory:
 
     `sources` names the files that were read, and `warnings` holds those that were given.
     `skipped_steps` counts the steps of sequences that had no row, over the fit and every update.
-    After an update, `first_rows` counts the rows of the fit that it goes back to, and `decay` is
-    the weight that those have left. `design` describes a survey.
+    After an update, `first_rows` counts the rows of the fit that it goes back to. `ancestors`
+    has the `Fit.fingerprint` of that fit and of the latest updates, each with the weight that its
+    cases have left. `design` describes a survey.
     """
 
     objective: tuple[float, ...] = ()
@@ -42,7 +43,7 @@ class FitHistory:
     warnings: tuple[str, ...] = ()
     skipped_steps: int = 0
     first_rows: int = 0
-    decay: float = 1.0
+    ancestors: tuple[tuple[int, float], ...] = ()
     design: str = ""
     starts: int = 0
     starts_at_best: int = 0
@@ -97,7 +98,7 @@ def support_of(
     seen = model.support(available[k], v) if sufficient.expected else None
     if seen is not None and np.allclose(seen, cases, rtol=1e-9):
         seen = None
-    is_known = np.zeros(len(cases), np.bool_)
+    is_known = np.full(len(cases), v in graph.decisions)
     if assembly.is_table(v) and (zeros := dict(impossible).get(v)):
         states = graph.cards[v]
         is_known = np.bincount(np.array(zeros) // states, minlength=len(cases)) == states - 1

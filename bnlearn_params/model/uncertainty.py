@@ -159,6 +159,12 @@ class Uncertainty:
         excess = self._table_axes.totals[cells] - self._effective_totals[cells]
         return excess[:: self.assembly.graph.cards[v]]
 
+    def overstated_cases_by_cell(self, v: int) -> Floats:
+        """Return the same as each cell's own variance has it, with the axes (row, state)."""
+        cells = self.assembly.part(v)
+        excess = self._table_axes.totals[cells] - self._cell_totals[cells]
+        return excess.reshape(-1, self.assembly.graph.cards[v])
+
     # Draws
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:

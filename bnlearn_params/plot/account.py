@@ -1,12 +1,14 @@
 """What the report says of how a model was learned: the one part in which fits and draws differ."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from bnlearn_params import markup
 from bnlearn_params.errors import listed, shown
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.learning.expert import Expert, is_from_experience
 from bnlearn_params.model.draws import WORST_R_HAT, Chains, PosteriorDraws
+from bnlearn_params.model.estimators import Priors
 from bnlearn_params.model.fitted import Fit, FittedNetwork
 from bnlearn_params.model.posterior import ParameterPosterior
 from bnlearn_params.model.report import FitReport, without_folders
@@ -46,7 +48,7 @@ def account_of(posterior: ParameterPosterior) -> Account:
 def _of_fit(fit: Fit) -> Account:
     model, history = FittedNetwork(fit), without_folders(fit.history)
     method = _ABBREVIATIONS.get(model.method, model.method.capitalize())
-    prior = "" if model.prior is None else f", with the prior {shown(model.prior)}"
+    prior = "" if model.prior is None else f", {_prior_in_words(model.prior)}"
     facts = [
         ("Data", ", ".join(history.sources) or "a table in memory"),
         ("Method", method + prior),
@@ -61,6 +63,14 @@ def _of_fit(fit: Fit) -> Account:
     return Account(
         facts, notes, support, _gaps(model.report, model.structure.static), bool(history.objective)
     )
+
+
+def _prior_in_words(prior: Priors) -> str:
+    if not isinstance(prior, Expert) or isinstance(prior.ess, Mapping):
+        return f"with the prior {shown(prior)}"
+    if is_from_experience(prior):
+        return "from the experience in a file, which counts among the rows"
+    return f"with an expert's network worth {prior.ess:g} cases" + " in each row" * prior.per_row
 
 
 def _gaps(report: FitReport, static: Collection[Label]) -> str:

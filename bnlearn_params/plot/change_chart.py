@@ -1,7 +1,6 @@
 """`plot.changes`: the rows that moved most, each as a line from its old value to its new one."""
 
 import math
-import textwrap
 
 import pandas as pd
 
@@ -87,10 +86,12 @@ def draw_changes(graph: Graph, frame: pd.DataFrame, ax: "Axes | None") -> Axes:
 
 def _label(graph: Graph, node: object, state: object, given: str, cases: float) -> str:
     count = "" if math.isnan(cases) else f"  (n = {markup.cases(cases)})"
-    first = f"{textwrap.shorten(graph.title(graph.position(node)), _LONGEST_LABEL)}: {state}{count}"
-    if len(given) > _LONGEST_LABEL:
-        given = given[: _LONGEST_LABEL - 1] + "…"
-    return f"{first}\n{given}" if given else first
+    first = f"{_cut_short(graph.title(graph.position(node)))}: {state}{count}"
+    return f"{first}\n{_cut_short(given)}" if given else first
+
+
+def _cut_short(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
 def _add_legend(ax: Axes) -> None:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from bnlearn_params.data.cells import is_gap
 from bnlearn_params.extras import require
-from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First, Previous, source_of
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
@@ -78,10 +77,11 @@ def _card(title: str, is_observed: bool, marginal: pd.Series | float | style.Dis
     return _Card(title, is_observed, [(summary, None)], marginal)
 
 
-def _title(graph: Graph, v: int) -> str:
+def _title(joint: Joint, v: int) -> str:
     """A title from a file may be a sentence, so it is wrapped. A name is left whole."""
-    title = graph.title(v)
+    graph, title = joint.graph, joint.graph.title(v)
     role = "(static)" if v in graph.static else "(decision)" if v in graph.decisions else ""
+    role = "(not filled in)" if v in joint.unset else role
     if title == str(graph.nodes[v]):
         return f"{title} {role}" if role else title
     lines = textwrap.wrap(title, _TITLE_WIDTH, max_lines=_MOST_TITLE_LINES, placeholder=" …")
@@ -93,7 +93,7 @@ def _cards(posterior: ParameterPosterior, evidence: EvidenceLike) -> list[_Card]
     graph, joints = posterior.graph, posterior.predictive
     nodes = [node for node in graph.nodes if not isinstance(node, First)]
     names: list[Label] = nodes  # in the network that is queried
-    titles = [_title(graph, v) for v in range(len(nodes))]
+    titles = [_title(posterior.mean, v) for v in range(len(nodes))]
     if graph.is_dynamic:
         two_steps, places = unrolled(graph, 2)
         joints = [Joint(two_steps, joint.theta[places]) for joint in joints]

@@ -30,7 +30,12 @@ from bnlearn_params.learning.checking.verb import check_tables
 from bnlearn_params.model.draws import PosteriorDraws
 from bnlearn_params.model.fitted import FittedNetwork
 from bnlearn_params.model.network import network_of, size_of
-from bnlearn_params.model.posterior import Model, ParameterPosterior, learned_posterior_of
+from bnlearn_params.model.posterior import (
+    Model,
+    ParameterPosterior,
+    learned_posterior_of,
+    posterior_of,
+)
 from bnlearn_params.plot.account import account_of
 from bnlearn_params.plot.change_section import change_section
 from bnlearn_params.plot.diagram import network
@@ -114,7 +119,10 @@ def write_report(
     True
     """
     posterior = learned_posterior_of(model)
-    sections = {} if baseline is None else {"What changed": change_section(baseline, model)}
+    sections = {}
+    if baseline is not None:
+        posterior_of(baseline, "baseline")  # a refusal names this argument
+        sections["What changed"] = change_section(baseline, model)
     if data is not None:
         options = {"weights": weights, "unknown": unknown}
         sections["Scores"] = _judged(model, data, target, ahead, options)

@@ -54,7 +54,7 @@ def test_update_and_convert_do_too(run):
     "flags", ["-o a.net", "-o a.dne --plain", "-o a.dne --states Leak=no,yes,x"]
 )
 def test_any_other_save_says_what_it_drops(run, flags):
-    assert "--like pump.dne" in run(f"fit pump.dne cases.csv --partial {flags}").err
+    assert "--partial --like pump.dne" in run(f"fit pump.dne cases.csv --partial {flags}").err
 
 
 def test_the_encoding_of_a_network(run, write):
@@ -106,3 +106,22 @@ def test_compare(run, write):
     assert pd.read_csv("c.csv")["distance"].tolist() == pytest.approx(
         [x["distance"] for x in records]
     )
+
+
+def test_a_changed_structure_is_named_as_the_cause_of_a_plain_save(run):
+    warnings = run("fit pump.dne cases.csv --partial -o a.dne --states Leak=no,yes,x").err
+    assert "a.dne gets only the network" in warnings
+    assert "The states of 'Leak' differ" in warnings
+
+
+def test_without_partial_the_output_loads_without_it(run, write):
+    write("a.net", NET.replace("decision", "node"))
+    assert "--partial --like a.net" in run("fit a.net cases.csv -o b.net").err
+    run("show b.net")
+
+
+def test_a_fit_with_no_prior_says_that_the_tables_had_no_say(run):
+    assert "gave only the graph" in run("fit pump.dne cases.csv --partial -o a.dne").out
+    assert "gave only the graph" not in run(f"{FIT.format('pump.dne')} -o a.dne").out
+    run("update a.dne cases.csv --partial --report a.html --baseline a.dne")
+    assert "What changed" in Path("a.html").read_text("utf-8")

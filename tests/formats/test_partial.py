@@ -220,3 +220,32 @@ def test_the_model_file_keeps_what_is_not_filled_in(expert, tmp_path, through):
     )
     with pytest.warns(bp.BayesNetWarning, match=r"titles and utilities of pump\.dne"):
         bp.save(updated, tmp_path / "m.net")
+
+
+def test_the_experience_of_a_row_that_is_not_filled_in_is_void(write):
+    text = "bnet n { node a { states = (x, y); probs = (0.5, 0.5); numcases = 2; };"
+    text += "node b { states = (p, q); parents = (a); probs = (0.9, 0.1, @undef, @undef);"
+    network = bp.load(write("a.dne", text + " numcases = (10, 1000); }; };"), partial=True)
+    model = bp.update(network, {"a": ["y"] * 20, "b": ["q"] * 20})
+    assert model.cpt("b").values[1, 1] > 0.9
+
+
+@pytest.mark.parametrize("missing", ["em", "error"])
+def test_an_idle_decision_with_no_column_is_no_gap(write, missing):
+    network = bp.load(write("a.net", NET + 'decision Sell { states = ("n" "y"); }'), partial=True)
+    model = refined(network, missing=missing)
+    assert (model.report.iterations, model.counts["Sell"].sum()) == (0, 0)
+    assert "Table rows with no data: 5 of 11" in repr(model.report)
+
+
+def test_the_expert_needs_no_ess_where_it_has_no_say(expert):
+    prior = bp.priors.Expert(expert, {"Wear": 10, "Leak": 10}, per_row=True)
+    assert bp.fit(expert, CASES, prior=prior) == refined(expert)
+
+
+def test_a_row_that_nothing_fills_is_named(expert):
+    notes = " ".join(refined(expert).report.notes)
+    assert "Neither the expert nor any case speaks of some rows of 'Noise'" in notes
+    assert "graph alone" not in notes
+    everywhere = CASES.assign(Wear=["lo", "mid"] * 4 + ["hi"] * 2)
+    assert "Neither" not in " ".join(refined(expert, everywhere).report.notes)

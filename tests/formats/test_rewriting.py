@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bnlearn_params as bp
+from bnlearn_params.formats.editor import Editor
 from tests.clinic import cases_of
 from tests.formats.experts import (
     BIF,
@@ -199,7 +200,9 @@ def test_a_result_that_would_load_otherwise_is_not_written(write):
 def test_a_table_that_is_learned_to_be_uniform_is_added(rewrite):
     cases = {"a": ["x", "y"], "b": ["p", "q"]}
     assert rewrite("a.net", BINARY, lambda x: bp.fit(x, cases, method="mle")).count("data") == 2
-    assert rewrite("a.net", BINARY, lambda x: bp.fit(x, cases, fixed=["b"])).count("data") == 1
+    with pytest.warns(bp.BayesNetWarning, match="'b' is not filled in, so fixing it"):
+        assert rewrite("a.net", BINARY, lambda x: bp.fit(x, cases, fixed=["b"])).count("data") == 1
+    assert rewrite("a.net", BINARY, lambda x: bp.do(x, {"a": "x"})).count("data") == 1
     assert rewrite("a.net", BINARY, with_tables()).count("data") == 2
 
 
@@ -417,3 +420,91 @@ def test_other_readers_find_the_new_tables(asia, cases, tmp_path, name):
     bp.save(model, path, like=path)
     reader = {"bif": "BIF", "net": "NET", "xdsl": "XDSL", "xml": "XMLBIF"}[name[2:]] + "Reader"
     assert_same_tables(model, bp.from_pgmpy(getattr(readwrite, reader)(str(path)).get_model()))
+
+
+def test_a_very_small_change_is_written(rewrite):
+    text = BINARY + "potential (a) { data = (0.5 0.5); }"
+    assert "0.500000001" in rewrite("a.net", text, with_tables(a=[0.500000001, 0.499999999]))
+
+
+@pytest.mark.filterwarnings("ignore:GeNIe may refuse")
+def test_a_node_that_is_static_only_in_the_model_is_refused(tmp_path):
+    path, edges = tmp_path / "a.xdsl", "[site][ill|site:ill(t-1)]"
+    cases = bp.Sequences({"site": ["u"] * 3, "ill": ["x", "y", "y"]})
+    states = {"site": ["u", "v"]}
+    bp.save(bp.fit(bp.Structure(edges, states=states), cases), path)
+    model = bp.fit(bp.Structure(edges, states=states, static=["site"]), cases)
+    with pytest.raises(bp.FormatError, match="'site' is static in just one"):
+        bp.save(model, path, like=path)
+
+
+def test_experience_goes_to_the_rows_of_a_constants_value(rewrite):
+    text = (
+        "bnet n { node c { kind = CONSTANT; states = (u, v); evidence = v; };"
+        "node b { states = (p, q); parents = (c); probs = (0.1, 0.9, 0.2, 0.8);"
+        " numcases = (3, 5); }; };"
+    )
+    assert "numcases = (3, 7);" in rewrite("a.dne", text, lambda x: bp.update(x, {"b": ["q"] * 2}))
+
+
+def test_a_function_table_beside_the_probabilities_is_removed(rewrite):
+    text = DETERMINISTIC["a.dne"].replace("functable", "probs = (1, 0, 0, 1); functable")
+    with pytest.warns(bp.BayesNetWarning, match="'b' override deterministic"):
+        assert "functable" not in rewrite("a.dne", text, lambda x: bp.fit(x, TWO_CASES))
+
+
+def test_noisy_max_links_keep_an_order_that_is_not_its_own_inverse(rewrite):
+    text = NOISY.replace('"y"/><probabilities>0.5', '"y"/><state id="z"/><probabilities>0.2 0.3')
+    text = text.replace(">1 0<", ">1 2 0<").replace("0.8 0.2", "0.8 0.2 0.4 0.6")
+    result = rewrite("a.xdsl", text, lambda x: refined(x, TWO_CASES), expand=False)
+    assert skeleton(result) == skeleton(text)
+
+
+def test_an_empty_table_is_filled_in_the_files_order(rewrite):
+    text = re.sub("<TABLE>.*?</TABLE>", "<TABLE/>", XMLBIF.replace("DEFINITION", "PROBABILITY"))
+    child_slowest = "0.99 0.9 0.8 0.7 0.6 0.25 0.01 0.1 0.2 0.3 0.4 0.75"
+    assert child_slowest in rewrite("a.xml", text, with_tables(Leak=LEAK))
+
+
+def test_an_edit_that_misses_its_table_is_not_written(write, monkeypatch):
+    monkeypatch.setattr(Editor, "replace_numbers", lambda *_: None)
+    path = write("a.net", NET)
+    with pytest.raises(bp.FormatError, match=r"'Wear' .* cannot be replaced"):
+        bp.save(refined(bp.load(path, partial=True)), path, like=path)
+    assert path.read_bytes() == NET.encode()
+
+
+@pytest.mark.parametrize("layout", [str, lambda text: text.replace("\n", " ")])
+def test_unbbayes_gets_experience_as_a_comment(rewrite, write, layout):
+    text = f'net {{ UnBBayes_Color = "1"; }}\n{BINARY}potential (b | a)\n{{\n}}\n'
+    once = rewrite("a.net", layout(text), lambda x: bp.fit(x, TWO_CASES, method="mle"))
+    twice = rewrite("a.net", once, lambda x: bp.update(x, TWO_CASES))
+    assert "experience" not in re.sub("% .*", "", once + twice)
+    assert re.sub("% .*", "", twice).count("}") == 5
+    assert bp.load(write("b.net", twice)).counts["b"].tolist() == [[0, 2], [0, 2]]
+    with pytest.warns(bp.BayesNetWarning, match="experience of 'a' is removed"):
+        assert rewrite("a.net", twice, with_tables(a=[0.1, 0.9])).count("%") == 1
+
+
+def test_comments_stay_where_a_table_is_written_anew(rewrite):
+    old = "bnet n { node a { states = (x, y, z); probs = // Ann\n (0.5, /* Bob */ 0.2); }; };"
+    new = old.replace("0.5", "0.25").replace("0.2)", "0.2, 0.55)")
+    assert rewrite("a.dne", old, with_tables(a=[0.25, 0.2, 0.55])) == new
+    assert "<!-- 0.5 -->" in rewrite("a.xdsl", XDSL.replace("0.6 0.3", "0.6&#10;0.3"), refined)
+
+
+def test_experience_from_a_class_does_not_outlive_its_table(rewrite):
+    text = "bnet n { define node c { numcases = 99; }; node a (c) { states = (x); }; };"
+    with pytest.warns(bp.BayesNetWarning, match="experience of 'a' is removed"):
+        assert "numcases = 0;" in rewrite("a.dne", text, with_tables())
+
+
+def test_arguments_of_the_wrong_type(asia, write, tmp_path):
+    path = write("a.net", NET)
+    for call in (
+        lambda: bp.save(path, asia),
+        lambda: bp.save(asia, path, like=asia),
+        lambda: bp.save(asia, path, like=path, encoding=3),
+    ):
+        with pytest.raises(bp.BayesNetError):
+            call()

@@ -92,7 +92,7 @@ def test_two_fits_are_near_fishers_test_and_an_update_tests_the_added_cases(
     exact = 2 * min(stats.fisher_exact([first, second], x).pvalue for x in ("less", "greater"))
     found = only(bp.compare(fit(first), fit(second)))["p_value"]
     assert found == pytest.approx(exact, rel=0.2)
-    for decay, name in (1, "a.json"), (0.5, "a.json"), (1, "a.dne"):
+    for decay, name in (1, "a.json"), (0.5, "a.json"):
         bp.save(bp.update(fit(first), throws(*second), decay=decay), tmp_path / name)
         assert only(bp.compare(fit(first), bp.load(tmp_path / name)))["p_value"] == pytest.approx(
             found
@@ -237,3 +237,64 @@ def test_a_count_of_ones_own_kind():
     exact = np.abs(stats.poisson.pmf(k, row["old"]) - stats.poisson.pmf(k, row["new"])).sum() / 2
     assert (row["state"], row["contradicted"]) == ("mean", True)
     assert row["distance"] == pytest.approx(exact)
+
+
+def test_decays_multiply_over_several_updates():
+    old = bp.fit(die(0.5, 0.5), throws(50, 50), method="mle")
+    new = bp.update(bp.update(old, throws(30, 10), decay=0.5), throws(40, 20), decay=0.5)
+    added = bp.fit(old, throws(15 + 40, 5 + 20), method="mle")
+    assert only(bp.compare(old, new))["p_value"] == pytest.approx(
+        only(bp.compare(old, added))["p_value"]
+    )
+
+
+def test_a_files_row_with_no_experience_is_tested_as_it_stands(write):
+    text = "bnet n { node d { states = (x, y); probs = (0.9, 0.1); numcases = 0; }; };"
+    old = bp.load(write("a.dne", text))
+    row = only(bp.compare(old, bp.update(old, {"d": ["x", "y"] * 5})))
+    assert row["p_value"] == pytest.approx(2 * stats.binom.cdf(5, 10, 0.9))
+
+
+def test_the_error_of_an_old_fit_counts_for_a_number_too():
+    values = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    old, new = (bp.fit(normal(0, 1), {"y": y}) for y in (values[100::200] + 0.3, values))
+    assert not only(bp.compare(old, new))["contradicted"]
+    assert only(bp.compare(normal(0.3, 1), new))["contradicted"]
+
+
+def test_only_a_true_update_has_its_old_cases_taken_off(tmp_path):
+    first, other = (bp.fit(die(0.5, 0.5), throws(*x)) for x in ((500, 500), (520, 480)))
+    grown = bp.update(other, throws(40, 30))
+    bp.save(grown, tmp_path / "a.json")
+    assert only(bp.compare(first, bp.load(tmp_path / "a.json")))["p_value"] > 0.2
+    for name, model in ("a.net", first), ("b.net", grown):
+        bp.save(model, tmp_path / name)
+    assert only(bp.compare(*(bp.load(tmp_path / x) for x in ("a.net", "b.net"))))["p_value"] > 0.2
+    for _ in range(30):
+        other = bp.update(other, throws(1, 0))
+    assert only(bp.compare(bp.fit(die(0.5, 0.5), throws(520, 480)), other))["contradicted"]
+
+
+def test_only_the_priors_own_network_is_taken_as_stated(write):
+    coin = die(0.5, 0.5)
+    old = refined(coin, throws(12, 8))
+    for new in bp.update(old, throws(500, 500)), refined(coin, throws(500, 500)):
+        assert only(bp.compare(old, new))["p_value"] > 0.5
+    by_node = bp.fit(coin, throws(500, 500), prior={"d": bp.priors.Expert(old, 5)})
+    assert only(bp.compare(old, by_node))["contradicted"]
+
+
+def test_what_a_prior_puts_in_a_zero_is_no_case(asia, tmp_path):
+    for seed in range(5):
+        model = bp.fit(asia, cases_of(asia, 500, seed, gaps=0.3), prior=bp.priors.BDeu(10))
+        assert "either" not in dict(marked(bp.compare(asia, model)))
+    bp.save(bp.fit(asia, cases_of(asia, 500, 0), prior=bp.priors.BDeu(10)), tmp_path / "a.dne")
+    assert "either" not in dict(marked(bp.compare(asia, bp.load(tmp_path / "a.dne"))))
+
+
+def test_an_update_of_a_number_tests_the_added_cases():
+    values = np.random.default_rng(0).normal(size=2050)
+    old = bp.fit(normal(0, 1), {"y": values[:2000]})
+    for shift in 0, 1:
+        row = only(bp.compare(old, bp.update(old, {"y": values[2000:] + shift})))
+        assert row["contradicted"] == bool(shift)

@@ -95,9 +95,41 @@ def test_the_report(write, tmp_path):
     }
     bp.write_report(refined(expert, cases), tmp_path / "r.html", baseline=expert)
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert "Of 8 rows, 2 moved by more than 0.05. Another 3 had no numbers before." in page
+    assert "Of 8 rows, 2 moved by more than 0.05." in page
+    assert "Another 3 had no numbers before. In 2 of those there are no cases" in page
+    assert "worth 10 cases in each row" in page
     assert "contradict the old numbers in 1 of them" in page
     assert page.count('class="marked"') == 1
     assert "<h3>&lt;script&gt;" in page
     assert "<script>" not in page
     assert "<b>" not in page
+
+
+def test_a_contradicted_row_comes_before_one_that_moved_further():
+    graph = bp.Structure("[far][sure]", states={"far": [0, 1], "sure": [0, 1]})
+    old = bp.Network(graph, {"far": [0.5, 0.5], "sure": [0.5, 0.5]})
+    cases = {"far": [1] * 3 + [None] * 997, "sure": [0] * 400 + [1] * 600}
+    ax = bp.plot.changes(old, bp.fit(old, cases, method="mle", missing="available"))
+    assert [x.get_text().partition(":")[0] for x in ax.get_yticklabels()] == ["sure", "far"]
+
+
+def test_unbbayes_has_its_y_downward(write):
+    text = NET.replace("HR_Grid_X", "UnBBayes_Color_Utility")
+    boxes = outlines(bp.plot.network(bp.load(write("a.net", text), partial=True)))
+    assert (np.diff([box.y0 for box in boxes]) < 0).all()
+
+
+def test_a_submodel_stands_below_the_main_diagram(write):
+    text = XDSL.replace('<node id="Leak">', '<submodel><node id="Leak">')
+    text = text.replace("</genie>", "</submodel></genie>").replace("310 220 330", "10 220 30")
+    *others, leak = outlines(bp.plot.network(bp.load(write("a.xdsl", text), partial=True)))
+    assert all(leak.y0 > box.y1 for box in others)
+
+
+def test_what_is_not_filled_in_or_is_fixed_says_so(write, tmp_path):
+    expert = bp.load(write("a.dne", DNE.replace("Bearing wear, é", "W" * 99)), partial=True)
+    assert "Noise (not filled in)" in [x.get_text() for x in bp.plot.network(expert).texts]
+    model = refined(expert, fixed=["Wear"])
+    assert bp.plot.changes(expert, model).get_yticklabels()[0].get_text().startswith("W" * 50)
+    bp.write_report(model, tmp_path / "r.html", baseline=expert)
+    assert "contradicted, but fixed" in (tmp_path / "r.html").read_text("utf-8")

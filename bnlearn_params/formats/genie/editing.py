@@ -4,6 +4,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.formats.changes import Change
+from bnlearn_params.formats.editor import in_file_order
 from bnlearn_params.formats.genie.reading import Node, read_nodes
 from bnlearn_params.formats.node_texts import Parameters
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
@@ -38,7 +39,7 @@ def _write_table(editor: XmlEditor, node: Node, change: Change) -> None:
     if own := node.element.find_all("probabilities"):
         editor.set_numbers(own[0], places, change.table, change.is_changed)
     else:
-        _add_table(editor, node, change.table.ravel()[places.ravel().argsort()])
+        _add_table(editor, node, in_file_order(change.table, places))
 
 
 def _add_table(editor: XmlEditor, node: Node, numbers: Floats) -> None:

@@ -1,23 +1,34 @@
-"""Writing new tables and experience into a NET file."""
+"""Writing new tables and experience into a NET file.
+
+UnBBayes writes NET too, and refuses any potential that has ``experience``. So in its files that
+statement is added as a comment, which only we read.
+"""
 
 import numpy as np
 
 from bnlearn_params.formats.changes import Change, spelt_experience
 from bnlearn_params.formats.editor import Editor, Span, items_in, nested
 from bnlearn_params.formats.hugin.normals import NORMAL, normal_texts
-from bnlearn_params.formats.hugin.reading import Attributes, read_blocks
+from bnlearn_params.formats.hugin.reading import (
+    HIDING_MARK,
+    Attributes,
+    is_from_unbbayes,
+    read_blocks,
+)
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
 
 
 def edit(editor: Editor, changes: list[Change], source: str, notes: RewriteWarnings) -> None:
-    _, potentials, last_block = read_blocks(editor.for_reader, source)
+    builder, potentials, last_block = read_blocks(editor.for_reader, source)
+    mark = HIDING_MARK if is_from_unbbayes(builder) else ""
     for change in changes:
         if potential := potentials.get(change.name):
             _edit_table(editor, potential, change, notes)
-            _edit_experience(editor, potential, change, notes)
+            _edit_experience(editor, potential, change, mark, notes)
         elif change.is_changed.any():  # a node with no potential has no parents
-            body = "".join(f"  {x}\n" for x in (_data(change), _experience(change)) if x)
-            editor.add_after(last_block, f"potential ({change.name})\n{{\n{body}}}")
+            body = "".join(f"  {x}\n" for x in (_data(change), _experience(change, mark)) if x)
+            block = f"potential ({change.name})\n{{\n{body}}}"
+            editor.add_after(last_block, block, keeps_lines=bool(mark))
 
 
 def _data(change: Change) -> str:
@@ -26,12 +37,12 @@ def _data(change: Change) -> str:
     return "data = " + nested(texts, change.shape, "\n    ") + ";"
 
 
-def _experience(change: Change) -> str:
+def _experience(change: Change, mark: str) -> str:
     """Return the statement, or "" if there is no experience to write."""
-    if change.experience is None or not change.experience.any():
+    if change.new_experience is None:
         return ""
-    texts = map(spelt_experience, change.experience.tolist())
-    return f"experience = {nested(texts, change.shape, ' ')};"
+    texts = map(spelt_experience, change.new_experience.cases.tolist())
+    return f"{mark}experience = {nested(texts, change.shape, ' ')};"
 
 
 def _items(potential: Attributes, key: str) -> list[Span]:
@@ -61,18 +72,20 @@ def _edit_table(
 
 
 def _edit_experience(
-    editor: Editor, potential: Attributes, change: Change, notes: RewriteWarnings
+    editor: Editor, potential: Attributes, change: Change, mark: str, notes: RewriteWarnings
 ) -> None:
-    own, cases, is_new = potential.statements, change.experience, change.has_new_experience
+    own, new = potential.statements, change.new_experience
     if change.outdates_experience and "experience" in own:
-        editor.remove(own["experience"].whole)
+        start, end = own["experience"].whole
+        is_hidden = editor.text.endswith(HIDING_MARK, 0, start)
+        editor.remove((start - len(HIDING_MARK) * is_hidden, end))
         notes.without_experience.append(change.name)
-    elif cases is None or is_new is None or not is_new.any():
+    elif new is None:
         return
     elif "experience" in own:
-        items = _items(potential, "experience")
-        editor.replace_numbers(items, np.flatnonzero(is_new), cases[is_new], spelt_experience)
-    elif "data" in own:
-        editor.add_after(own["data"].whole, _experience(change))
+        items, rows = _items(potential, "experience"), np.flatnonzero(new.is_changed)
+        editor.replace_numbers(items, rows, new.cases[rows], spelt_experience)
+    elif "data" in own and not mark:
+        editor.add_after(own["data"].whole, _experience(change, mark))
     else:
-        editor.add_before_brace(potential.end, _experience(change))
+        editor.add_before_brace(potential.end, _experience(change, mark), keeps_lines=bool(mark))

@@ -17,6 +17,8 @@ from bnlearn_params.graph.labels import as_number
 from bnlearn_params.nodes.gaussian.kind import Gaussian
 
 NON_CHANCE_TYPES = ("decision", "utility", "function")
+HIDING_MARK = "% bnlearn-params-only "
+"""Opens a comment whose line is read as a statement all the same."""
 _KEPT_KEYS = ("states", "state_values", "subtype", "data", "experience")
 _USED_KEYS = (*_KEPT_KEYS, "fading", "model_data")
 _SHOWN_KEYS = ("label", "position")
@@ -29,7 +31,7 @@ def read(text: str, source: str) -> NetworkBuilder:
 
 def read_blocks(text: str, source: str) -> tuple[NetworkBuilder, dict[str, "Attributes"], Span]:
     """Do as `read` does. Also return each child's potential, and where the last block stands."""
-    scanner = Scanner(text, source, "%")
+    scanner = Scanner(text.replace(HIDING_MARK, " " * len(HIDING_MARK)), source, "%")
     builder = scanner.builder
     potentials = []
     in_class, last_block = False, (0, 0)
@@ -63,12 +65,16 @@ def read_blocks(text: str, source: str) -> tuple[NetworkBuilder, dict[str, "Attr
     return builder, dict(_add_potential(*potential) for potential in potentials), last_block
 
 
+def is_from_unbbayes(builder: NetworkBuilder) -> bool:
+    return "UnBBayes_" in builder.text
+
+
 def _settle_positions(builder: NetworkBuilder) -> None:
     """Hugin writes no position for a node at the origin, and its y grows upward."""
     positions = builder.annotator.positions
     if positions and len(lacking := builder.places.keys() - positions.keys()) == 1:
         positions[lacking.pop()] = 0.0, 0.0
-    if "UnBBayes_" not in builder.text:  # that program's y grows downward, as ours does
+    if not is_from_unbbayes(builder):  # that program's y grows downward, as ours does
         positions |= {name: (x, -y) for name, (x, y) in positions.items()}
 
 

@@ -51,8 +51,11 @@ class _NodeEditor:
         if change.is_changed.any():
             self._write_table()
             self._note_override()
-        if change.outdates_experience and "numcases" in node.statements:
-            self.editor.remove(node.statements["numcases"].whole)
+        if change.outdates_experience and "numcases" in node.fields:
+            if own := node.statements.get("numcases"):
+                self.editor.remove(own.whole)
+            else:  # it comes from a class, which other nodes may share
+                self._set("numcases", "0")
             self.notes.without_experience.append(node.name)
         # A deterministic node that stays one has no use for experience.
         elif "probs" in node.fields or change.is_changed.any():
@@ -72,8 +75,17 @@ class _NodeEditor:
             table = np.full((count, width), NUMBER_OF_MARK["@undef"])
             rows, numbers = self.rows, change.table
         table[rows] = numbers
+        if items:  # an old file, which leaves out each row's last number
+            self._complete_rows(items, table)
+            return
         texts = ("(" + ", ".join(map(_spelt, row)) + ")" for row in table.tolist())
         self._set("probs", nested(texts, self.shape, ",\n\t"), in_place_of="functable")
+
+    def _complete_rows(self, items: list[Span], table: Floats) -> None:
+        places = np.arange(len(items)).reshape(len(table), -1)
+        self.editor.replace_numbers(items, places, table[:, :-1], _spelt)
+        for place, last in zip(places[:, -1].tolist(), table[:, -1].tolist(), strict=True):
+            self.editor.replace((items[place][1],) * 2, f", {_spelt(last)}")
 
     def _note_override(self) -> None:
         node = self.node
@@ -88,10 +100,9 @@ class _NodeEditor:
             self.notes.deterministic.append(node.name)
 
     def _write_experience(self) -> None:
-        cases, is_new = self.change.experience, self.change.has_new_experience
-        if cases is None or is_new is None or not is_new.any():
+        if self.change.new_experience is None:
             return
-        count = math.prod(self.shape)
+        (cases, is_new), count = self.change.new_experience, math.prod(self.shape)
         if len(items := self._items("numcases")) == count:
             self.editor.replace_numbers(items, self.rows[is_new], cases[is_new], spelt_experience)
             return
@@ -107,7 +118,8 @@ class _NodeEditor:
         if old := own.get(field) or own.get(in_place_of):
             indent = self.editor.indent(old.whole[0])
             line_break = " " if indent is None else "\n" + indent
-            self.editor.replace(old.whole, statement.replace("\n", line_break))
+            span, text = (old.value, value) if field in own else (old.whole, statement)
+            self.editor.replace(span, text.replace("\n", line_break))
         elif before := [
             own[x].whole for x in (*_FIELDS_BEFORE_TABLE, "probs", "functable") if x in own
         ]:

@@ -11,15 +11,14 @@ centred on the old model only makes it more cautious.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Floats, flat_index
-from bnlearn_params.engines.density import ContinuousDensity, FrozenDistribution
-from bnlearn_params.graph.graph import Graph
+from bnlearn_params.arrays import Floats
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.learning.comparing.readings import Reading, readings, total_variation
 from bnlearn_params.learning.comparing.rows import (
+    DRAWS,
     Pair,
     RowChanges,
     conditions,
@@ -27,97 +26,12 @@ from bnlearn_params.learning.comparing.rows import (
     smallest_of,
 )
 from bnlearn_params.markup import LEAST_CASES
-from bnlearn_params.model.assembly import maximising_assembly
 from bnlearn_params.nodes.local_model import TabularModel
 
-_MOST_POINTS, _FEWEST_POINTS_A_ROW = 1024, 32
-"""A node is read at about so many values of its parents, but at no fewer in each row."""
-_CDF_BUDGET = 2**19
-"""Points times quantiles at which a continuous node's cdf is read."""
+_FEWEST_OLD_CASES = 30
+"""With fewer, a prior has too much say for a variance to go by the number of cases."""
 _NOISE = 1e-9
 """A change that is smaller, in its natural unit, is rounding."""
-
-
-class _Points(NamedTuple):
-    """Values of a node's parents, in one model's order and on its scales.
-
-    The axes are (parent, point), with the points of each row together.
-    """
-
-    codes: Codes
-    reals: Floats
-
-
-class _Reading:
-    """Node v of one model, at some `points`. `order` has its code for each of the new states."""
-
-    def __init__(self, graph: Graph, v: int, points: _Points, order: list[int]) -> None:
-        self.graph, self.v, self.points, self.order = graph, v, points, order
-        self.assembly = graph.derived(maximising_assembly)  # which has no auxiliary variables
-        self.count = points.codes.shape[1]
-
-    def probabilities(self, theta: Floats) -> Floats:
-        """Return P(node | parents), with the axes (point, state in the new model's order)."""
-        model, own = self.assembly.local(theta, self.v)
-        if model.density_scope is None:
-            shape = self.graph.shape(self.graph.parents[self.v])
-            table = model.table(own, self.v).reshape(-1, len(self.order))
-            return table[flat_index(self.points.codes, shape, self.count)][:, self.order]
-        density, (codes, reals) = model.density(own), self.points
-        with_state = (np.vstack([codes, np.full(self.count, x)]) for x in self.order)
-        return np.exp([density.log_density(each, reals) for each in with_state]).T
-
-    def distribution(self, theta: Floats) -> FrozenDistribution:
-        """Return a continuous node's distribution at each point, on its own scale."""
-        model, own = self.assembly.local(theta, self.v)
-        density, scope = model.density(own), model.density_scope
-        assert scope is not None
-        assert isinstance(density, ContinuousDensity)
-        codes = self.assembly.factors.density_codes(scope, self.points.codes)
-        return density.distribution(codes, np.vstack([self.points.reals, np.zeros(self.count)]))
-
-    def quantiles(self, theta: Floats, levels: Floats) -> Floats:
-        """Return them in the column's own units, with the axes (level, point)."""
-        return self.graph.in_own_units(self.v, self.distribution(theta).ppf(levels[:, None]))
-
-    def cdf(self, theta: Floats, values: Floats) -> Floats:
-        transform = self.graph.transforms.get(self.v)
-        on_scale = transform.forward(values) if transform else values
-        below_domain = np.isnan(on_scale) & ~np.isnan(values)
-        return np.where(below_domain, 0, self.distribution(theta).cdf(on_scale))
-
-
-def _readings(pair: Pair, v: int) -> tuple[_Reading, _Reading, int]:
-    """Return the old model's reading and the new one's, at the same points, and their rows."""
-    graph, theirs, alignment = pair.new.graph, pair.old.graph, pair.alignment
-    u, discrete = alignment.node(v), graph.discrete_parents(v)
-    points, rows = _points(pair, v)
-    codes, reals = np.empty_like(points.codes), np.empty_like(points.reals)
-    for x, own in zip(discrete, points.codes, strict=True):
-        codes[theirs.discrete_parents(u).index(alignment.node(x))] = np.take(
-            alignment.states(x), own
-        )
-    for x, values in zip(graph.continuous_parents(v), points.reals, strict=True):
-        transform, in_units = (
-            theirs.transforms.get(alignment.node(x)),
-            graph.in_own_units(x, values),
-        )
-        on_scale = transform.forward(in_units) if transform else in_units
-        reals[theirs.continuous_parents(u).index(alignment.node(x))] = on_scale
-    order = [] if v in graph.continuous else alignment.states(v)
-    old = _Reading(theirs, u, _Points(codes, reals), order)
-    return old, _Reading(graph, v, points, sorted(order)), rows
-
-
-def _points(pair: Pair, v: int) -> tuple[_Points, int]:
-    """Return the parents' values, and the number of rows or 1 if they are too many to list."""
-    graph, cases = pair.new.graph, pair.population.even_cases(v)
-    rows = math.prod(graph.shape(graph.discrete_parents(v)))
-    if rows > len(cases.weights):
-        rows = 1
-    kept = max(_MOST_POINTS // rows, _FEWEST_POINTS_A_ROW)
-    chosen = np.arange(len(cases.weights)).reshape(rows, -1)[:, :kept].ravel()
-    return _Points(cases.codes[:, chosen].astype(np.int64), cases.reals[:, chosen]), rows
 
 
 class _Profiles:
@@ -127,7 +41,7 @@ class _Profiles:
     mean and sd of that may not exist.
     """
 
-    def __init__(self, new: _Reading, rows: int, is_transformed: bool) -> None:
+    def __init__(self, new: Reading, rows: int, is_transformed: bool) -> None:
         self.graph, self.v, self.rows, self.is_transformed = new.graph, new.v, rows, is_transformed
         self.is_number = new.v in new.graph.continuous
         by_row = new.points.reals.T.reshape(rows, new.count // rows, -1)
@@ -143,7 +57,7 @@ class _Profiles:
         states = self.graph.states(self.v).labels
         return [*states, *(f"slope of {state} on {x}" for x in parents for state in states)]
 
-    def of(self, reading: _Reading, theta: Floats) -> Floats:
+    def of(self, reading: Reading, theta: Floats) -> Floats:
         if not self.is_number:
             values = reading.probabilities(theta)
         elif self.is_transformed:
@@ -173,44 +87,32 @@ class _Profiles:
 
 
 def compare_profiles(pair: Pair, v: int) -> RowChanges:
-    graph, (old, new, rows) = pair.new.graph, _readings(pair, v)
+    graph, (old, new, rows) = pair.new.graph, readings(pair, v)
     profiles = _Profiles(new, rows, v in graph.transforms or old.v in old.graph.transforms)
     before, after = profiles.of(old, pair.old.mean.theta), profiles.of(new, pair.new.mean.theta)
     spread = after[:, 1] if profiles.is_number else np.ones(rows)
+
+    def standardised(reading: Reading, thetas: Floats) -> Floats:
+        return profiles.standardised(np.array([profiles.of(reading, x) for x in thetas]), spread)
+
     stated = profiles.standardised(before, spread)
     moves = profiles.standardised(after, spread) - stated
     cases, p_values = _cases(pair, v, rows), np.full(rows, np.nan)
     if pair.new.has_uncertainty and v not in pair.new.fixed:
-        draws = np.array([profiles.of(new, theta) for theta in pair.new_draws])
-        earlier = before[None]
-        if pair.is_old_uncertain:
-            earlier = np.array([profiles.of(old, theta) for theta in pair.old_draws])
-        draws, earlier = (profiles.standardised(x, spread) for x in (draws, earlier))
-        p_values = _wald_test(draws, stated, earlier.var(axis=0), cases)
+        draws = standardised(new, pair.new_draws)
+        variances = draws.var(axis=0)
+        if (growth := _growth(pair, v, cases)) is not None:
+            # The two share the old cases, so Var(new − old) = Var old − Var new.
+            p_values = _wald_test(moves, variances * growth[:, None], cases * growth / (1 + growth))
+        else:
+            if pair.is_old_uncertain(v):
+                variances = variances + standardised(old, pair.old_draws).var(axis=0)
+            p_values = _wald_test(draws.mean(axis=0) - stated, variances, cases)
     is_listed = rows == math.prod(graph.shape(graph.discrete_parents(v)))
     given = conditions(graph, v) if is_listed else ["(on average)"]
-    distances = _distances(pair, old, new).reshape(rows, -1).mean(axis=1)
+    distances = total_variation(pair, old, new).reshape(rows, -1).mean(axis=1)
     names = profiles.names()
     return RowChanges(given, cases, distances, names, before, after, most_moved(moves), p_values)
-
-
-def _distances(pair: Pair, old: _Reading, new: _Reading) -> Floats:
-    """Return the total variation ½ ∫ |p − q| at each point.
-
-    A number is cut into bins at many quantiles of both distributions. That is exact but in the few
-    bins where the densities cross, and needs no density, so it serves counts and transforms too.
-    """
-    from scipy.special import ndtr
-
-    before, after = pair.old.mean.theta, pair.new.mean.theta
-    if new.v not in new.graph.continuous:
-        return np.asarray(np.abs(new.probabilities(after) - old.probabilities(before)).sum(1) / 2)
-    levels = ndtr(np.linspace(-5, 5, min(_CDF_BUDGET // new.count, 4096) // 2))
-    edges = np.sort(
-        np.vstack([old.quantiles(before, levels), new.quantiles(after, levels)]), axis=0
-    )
-    gaps = np.nan_to_num(new.cdf(after, edges) - old.cdf(before, edges))
-    return np.asarray(np.abs(np.diff(gaps, axis=0, prepend=0, append=0)).sum(axis=0) / 2)
 
 
 def _cases(pair: Pair, v: int, rows: int) -> Floats:
@@ -227,16 +129,33 @@ def _cases(pair: Pair, v: int, rows: int) -> Floats:
     return fit.cases_of(v) * pair.population.shares(v).ravel() if support is None else support
 
 
-def _wald_test(draws: Floats, stated: Floats, own_variance: Floats, cases: Floats) -> Floats:
-    """Test each row. `draws` has the axes (draw, row, quantity), and the others lack the first.
+def _growth(pair: Pair, v: int, cases: Floats) -> Floats | None:
+    """Return each row's added cases over its old ones, if the new model is a plain update.
 
-    The sd is itself uncertain, from few draws and from few cases, so z is taken as Student's t.
+    The variances must be in proportion to those, so there must be no gaps, no decay, and no
+    parameters that rows share.
+    """
+    old, new = pair.old.fit, pair.new.fit
+    if old is None or new is None or pair.weight_of_old != 1 or new.sufficient.expected:
+        return None
+    support = old.support(pair.alignment.node(v))
+    if (
+        support is None
+        or (earlier := pair.alignment.by_row(support.cases, v)).min() < _FEWEST_OLD_CASES
+    ):
+        return None
+    return np.maximum(cases / earlier - 1, 0) if len(earlier) == len(cases) else None
+
+
+def _wald_test(moves: Floats, variances: Floats, cases: Floats) -> Floats:
+    """Test each row. The first two have the axes (row, quantity).
+
+    A variance is itself uncertain, from few draws and from few cases, so z is taken as Student's t.
     """
     from scipy.special import stdtr
 
-    moves, sds = np.abs(draws.mean(axis=0) - stated), np.sqrt(draws.var(axis=0) + own_variance)
-    is_free = sds > _NOISE
-    z = np.where(is_free, moves, 0) / np.where(is_free, sds, 1)
-    freedom = np.maximum(np.fmin(cases, len(draws)) - 1, 1)[:, None]
+    is_free = variances > _NOISE**2
+    z = np.where(is_free, np.abs(moves), 0) / np.sqrt(np.where(is_free, variances, 1))
+    freedom = np.maximum(np.fmin(cases, DRAWS) - 1, 1)[:, None]
     p_values = smallest_of(2 * stdtr(freedom, -z), max(int(is_free.sum(axis=1).max()), 1))
     return np.where(is_free.any(axis=1) & ~(cases < LEAST_CASES), p_values, np.nan)

@@ -11,8 +11,10 @@ from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.learning.expert import Expert
+from bnlearn_params.learning.expert import Expert, is_from_experience
 from bnlearn_params.learning.population import Population
+from bnlearn_params.model.estimators import priors_by_node
+from bnlearn_params.model.network import network_of
 from bnlearn_params.model.posterior import ParameterPosterior
 
 DRAWS = 200
@@ -58,11 +60,27 @@ class Pair:
     def population(self) -> Population:
         return Population(self.new.mean)
 
+    def is_old_uncertain(self, v: int) -> bool:
+        """Whether node v's old numbers are estimates. As the new one's prior, they are stated."""
+        is_learned = self.old.has_uncertainty and self.alignment.node(v) not in self.old.fixed
+        return is_learned and v not in self._nodes_with_old_as_prior
+
     @cached_property
-    def is_old_uncertain(self) -> bool:
-        """Whether the old numbers count as estimates. As an expert's prior they are a statement."""
-        prior = self.new.fit.config.prior if self.new.fit else None
-        return self.old.has_uncertainty and not (isinstance(prior, Expert) and prior.ess != 0)
+    def _nodes_with_old_as_prior(self) -> set[int]:
+        if (fit := self.new.fit) is None or self.weight_of_old:
+            return set()
+        priors = priors_by_node(fit.joint.assembly, fit.config)
+        experts = {id(x): x for x in priors.values() if isinstance(x, Expert)}
+        old = network_of(self.old.mean)
+        of_old = {k for k, x in experts.items() if x.network == old and not is_from_experience(x)}
+        return {v for v, prior in priors.items() if id(prior) in of_old}
+
+    @cached_property
+    def weight_of_old(self) -> float:
+        """The weight of the old model's cases among the new one's: 0, unless that is its update."""
+        if self.old.fit is None or self.new.fit is None:
+            return 0.0
+        return dict(self.new.fit.history.ancestors).get(self.old.fit.fingerprint, 0.0)
 
     @cached_property
     def old_draws(self) -> Floats:
@@ -74,11 +92,8 @@ class Pair:
 
     def unset_rows(self, v: int) -> Flags | None:
         """Mark the rows that the old model has not filled in, if there are any."""
-        graph, u = self.old.graph, self.alignment.node(v)
-        if (is_unset := self.old.mean.unset.get(u)) is None:
-            return None
-        shape = graph.shape(graph.discrete_parents(u))
-        return self.alignment.by_row(1.0 * is_unset.reshape(shape), v).ravel() > 0
+        is_unset = self.old.mean.unset.get(self.alignment.node(v))
+        return None if is_unset is None else self.alignment.by_row(is_unset, v) > 0
 
 
 def _draws(posterior: ParameterPosterior) -> Floats:

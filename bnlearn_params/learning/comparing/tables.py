@@ -20,11 +20,12 @@ from bnlearn_params.learning.comparing.rows import (
     most_moved,
     smallest_of,
 )
-from bnlearn_params.learning.expert import Expert
+from bnlearn_params.learning.expert import is_from_experience
 from bnlearn_params.markup import LEAST_CASES
 from bnlearn_params.model.fitted import Fit, FittedNetwork, experience_of
 
-_ROUNDING = 1e-9
+_TINY = 1e-9
+"""Stands in for a number of cases of 0, as a divisor."""
 
 
 def compare_table(pair: Pair, v: int) -> RowChanges:
@@ -35,9 +36,10 @@ def compare_table(pair: Pair, v: int) -> RowChanges:
     old = _aligned(pair, v, theirs.assembly.table(theirs.theta, pair.alignment.node(v)))
     cases = p_values = np.full(len(new), np.nan)
     if fit := pair.new.fit:
-        counts = _counts(fit, v).reshape(new.shape)
-        cases = counts.sum(axis=1)
-        p_values = _p_values(pair, v, _own_counts(pair, v, counts) * _worth(fit, v, cases), old)
+        cases, p_values = (
+            _counts(fit, v).reshape(new.shape).sum(axis=1),
+            _p_values(pair, fit, v, old),
+        )
     labels, distances = list(graph.states(v).labels), np.abs(new - old).sum(axis=1) / 2
     chosen = most_moved(new - old)
     return RowChanges(conditions(graph, v), cases, distances, labels, old, new, chosen, p_values)
@@ -51,56 +53,72 @@ def _counts(fit: Fit, v: int) -> Floats:
     return fit.joint.assembly.tables.counts(fit.sufficient.statistics.of_tables, v)
 
 
-def _own_counts(pair: Pair, v: int, counts: Floats) -> Floats:
-    """Take off the old model's counts, if the new one is an update that has them among its own."""
-    old, new, u = pair.old.fit, pair.new.fit, pair.alignment.node(v)
-    if not (old and new and old.joint.assembly.is_table(u) and _may_follow(old, new)):
-        return counts
-    earlier = _aligned(pair, v, _counts(old, u)) * new.history.decay / old.history.decay
-    if (earlier > counts * (1 + _ROUNDING) + _ROUNDING).any():
-        return counts
-    return np.maximum(counts - earlier, 0)
-
-
-def _may_follow(old: Fit, new: Fit) -> bool:
-    """Whether `new` may be an update of `old`. Of a file's experience, the history is not known."""
-    prior, first_rows = new.config.prior, old.history.first_rows or old.sufficient.rows
-    is_from_file = isinstance(prior, Expert) and prior.ess == 0
-    return old.history.decay > 0 and (is_from_file or new.history.first_rows == first_rows)
-
-
-def _worth(fit: Fit, v: int, cases: Floats) -> Floats:
-    """Return what a case of each row is worth, where gaps or a survey make that less than 1."""
-    if v in fit.config.fixed or not fit.has_intervals or not fit.information():
-        return np.ones((len(cases), 1))
-    lost = fit.uncertainty.overstated_cases(v) / np.where(cases > 0, cases, 1)
-    return np.clip(1 - lost, 0, 1)[:, None]
-
-
-def _p_values(pair: Pair, v: int, counts: Floats, old: Floats) -> Floats:
+def _p_values(pair: Pair, fit: Fit, v: int, old: Floats) -> Floats:
     """Return a p-value for each row that has cases. Arrays have the axes (row, state)."""
-    p_values = np.full(len(old), np.nan)
-    n = counts.sum(axis=1, keepdims=True)
-    earlier = _earlier_cases(pair, v)
-    rows = (n[:, 0] >= LEAST_CASES) & (earlier > 0)
-    x, n, p, earlier = counts[rows], n[rows], old[rows], earlier[rows, None]
+    x, n = _effective_counts(fit, v, _added_counts(pair, fit, v), old)
+    p, earlier = _resolvable(fit, v, old, x, n), _earlier_cases(pair, v)[:, None]
     is_stated = np.isinf(earlier)
     two_samples = _g_test(x, n, p, np.where(is_stated, 1, earlier))
     each = np.where(is_stated, _binomial_test(x, n, p), two_samples)
-    p_values[rows] = smallest_of(each, 1 if old.shape[1] == 2 else old.shape[1])
-    return p_values
+    p_values = smallest_of(each, 1 if old.shape[1] == 2 else old.shape[1])
+    return np.where(n.max(axis=1) >= LEAST_CASES, p_values, np.nan)
+
+
+def _added_counts(pair: Pair, fit: Fit, v: int) -> Floats:
+    """Return the new model's counts, less any that it has from being an update of the old."""
+    counts = _counts(fit, v).reshape(-1, fit.joint.graph.cards[v])
+    if not pair.weight_of_old or pair.old.fit is None:
+        return counts
+    earlier = _aligned(pair, v, _counts(pair.old.fit, pair.alignment.node(v)))
+    return np.maximum(counts - pair.weight_of_old * earlier, 0)
+
+
+def _effective_counts(fit: Fit, v: int, counts: Floats, old: Floats) -> tuple[Floats, Floats]:
+    """Return x and n for each cell, without the cases that gaps or a survey's design overstate.
+
+    Those may be taken off in proportion to the counts, which suits a design. Or they may follow
+    the fitted row, as EM filled them in, which also undoes a prior's pull on them. Whichever leaves
+    x nearer to the old numbers is the safe one.
+    """
+    cases = counts.sum(axis=1, keepdims=True)
+    if v in fit.config.fixed or not fit.has_intervals or not fit.information():
+        return counts, np.maximum(cases, _TINY)
+    all_cases = _counts(fit, v).reshape(counts.shape).sum(axis=1, keepdims=True)
+    lost_share = (fit.uncertainty.overstated_cases_by_cell(v) / np.maximum(all_cases, _TINY)).clip(
+        0, 1
+    )
+    n = np.maximum(cases * (1 - lost_share), _TINY)
+    fitted = fit.joint.assembly.table(fit.joint.theta, v).reshape(counts.shape)
+    scaled, unfilled = counts * (1 - lost_share), (counts - cases * lost_share * fitted).clip(0, n)
+    return np.where(np.abs(scaled - n * old) < np.abs(unfilled - n * old), scaled, unfilled), n
+
+
+def _resolvable(fit: Fit, v: int, old: Floats, x: Floats, n: Floats) -> Floats:
+    """Raise the old probability of a rare state that no case is known to show, to that of one case.
+
+    Otherwise what EM or a file's prior has put in a cell would prove a zero wrong.
+    """
+    if is_from_experience(fit.config.prior) and not fit.history.ancestors:
+        is_seen = np.zeros(old.shape, np.bool_)
+    elif fit.sufficient.expected:
+        is_seen = (
+            fit.joint.assembly.tables.counts(fit.available.of_tables, v).reshape(old.shape) > 0
+        )
+    else:
+        return old
+    raised = np.maximum(old, np.where(is_seen, 0, np.minimum(x, 1) / n))
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
 
 def _earlier_cases(pair: Pair, v: int) -> Floats:
     """Return N for each row: the cases that the old numbers are worth, or inf if stated."""
     graph, u, fit = pair.old.graph, pair.alignment.node(v), pair.old.fit
-    shape = graph.shape(graph.parents[u])
-    cases = np.full(shape, np.inf)
-    if pair.is_old_uncertain and u not in pair.old.fixed:
+    cases = np.full(graph.shape(graph.parents[u]), np.inf)
+    if pair.is_old_uncertain(v):
         experience = experience_of(FittedNetwork(fit), u) if fit else None
         cases = _worth_of_draws(pair, u) if experience is None else experience
         cases = np.where(cases > 0, cases, np.inf)  # a file's row with no experience is stated
-    return pair.alignment.by_row(cases.reshape(shape), v).ravel()
+    return pair.alignment.by_row(cases, v)
 
 
 def _worth_of_draws(pair: Pair, u: int) -> Floats:

@@ -22,7 +22,7 @@ def compare(old: Model, new: Model) -> pd.DataFrame:
     ----------
     old : Network or PosteriorDraws
         The baseline, such as an expert's file. If it is a fit, or a file with experience, the tests
-        allow for the error in its numbers, unless `new` was fitted under `priors.Expert`.
+        allow for the error in its numbers, unless it was the `priors.Expert` of `new`.
     new : Network or PosteriorDraws
         A model with the same nodes, states and parents, in any order. Its kinds may differ. Only a
         fit or draws can be tested. Of an update of `old`, a table's added cases are tested.
@@ -36,7 +36,7 @@ def compare(old: Model, new: Model) -> pd.DataFrame:
         - `node` and `given` say which row it is, and `cases` how many the new model has there. A
           logistic or noisy-MAX node, or one with terms, may have only the number that it expects.
         - `distance` is the total variation, ½ Σ |old − new|: the most by which the probability of
-          any event differs. It is averaged over continuous parents.
+          any event differs. It is averaged over a seeded sample of any continuous parents.
         - `state` is what moved most, with its `old` and `new` value: a state's probability, a
           number's mean or sd, or a slope on a continuous parent. `old` is NaN in a row that was not
           filled in, whose distance is from its uniform stand-in.
@@ -80,16 +80,13 @@ def _columns_of(pair: Pair, v: int) -> list[np.ndarray]:
     are_draws = pair.new.has_uncertainty and pair.new.fit is None
     is_table = pair.new.mean.assembly.is_table(v) and not are_draws
     found = (compare_table if is_table else compare_profiles)(pair, v)
-    rows = np.arange(len(found.given))
-    old, new, p_values = (
-        found.old[rows, found.chosen],
-        found.new[rows, found.chosen],
-        found.p_values,
-    )
+    count = len(found.given)
+    old, new = (values[np.arange(count), found.chosen] for values in (found.old, found.new))
+    p_values = found.p_values
     if (is_unset := pair.unset_rows(v)) is not None:
-        had_numbers = ~is_unset.reshape(len(rows), -1).all(axis=1)
-        old, p_values = np.where(had_numbers, [old, p_values], np.nan)
-    nodes, states = _objects([graph.nodes[v]])[0 * rows], _objects(found.quantities)[found.chosen]
+        had_none = is_unset.reshape(count, -1).all(axis=1)
+        old, p_values = np.where(had_none, np.nan, old), np.where(had_none, np.nan, p_values)
+    nodes, states = _objects([graph.nodes[v]] * count), _objects(found.quantities)[found.chosen]
     return [nodes, _objects(found.given), found.cases, found.distances, states, old, new, p_values]
 
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats
-from bnlearn_params.errors import shown, warn
+from bnlearn_params.errors import advice, shown, warn
 from bnlearn_params.nodes.estimator import Estimator, Setup
 from bnlearn_params.nodes.statistics import weighted_logs
 from bnlearn_params.nodes.table.axes import RowAxes, log_gammas
@@ -243,8 +243,11 @@ class TableEstimator(DirichletEstimator):
             warn(
                 f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} impossible, "
                 f"but the data has {statistics[cell]:.3g} such cases, and the data wins. To keep "
-                "all the expert's zeros, use constraints.Zeros(network); to keep one, use "
-                "constraints.Between(node, state, 0, 0)."
+                + advice(
+                    "all the expert's zeros, use constraints.Zeros(network); to keep one, use "
+                    "constraints.Between(node, state, 0, 0).",
+                    'the expert\'s zeros, put zeros = "FILE" in --spec.',
+                )
             )
 
     def log_evidence(self, statistics: Floats) -> float:
