@@ -43,3 +43,10 @@ def test_a_case_that_is_impossible_only_through_its_gaps_counts(asia):
     with pytest.warns(bp.BayesNetWarning, match="the data wins"):
         model = refined(asia, pd.concat([cases, odd]))
     assert bp.query(model, "either", {"lung": "yes"})["no"] > 0.4
+
+
+def test_one_zero_gives_way_and_the_others_stay(asia):
+    odd = cases_of(asia, 5, seed=0).assign(lung="yes", tub="no", either="no")
+    with pytest.warns(bp.BayesNetWarning, match="the data wins"):
+        model = refined(asia, pd.concat([cases_of(asia, 300, seed=11, gaps=0.5), odd]))
+    assert np.count_nonzero(model.cpt("either").values == 0) == 3
