@@ -139,6 +139,8 @@ def blanked(text: str, start: int, end: int, source: str) -> str:
         raise NetworkBuilder(source, text).error(start, "a comment opens here and is never closed.")
     if part.startswith('"'):
         return part
+    if "\n" not in part:  # the usual case, as a large table may have a comment on every row
+        return " " * len(part)
     return "\n".join(" " * len(line) for line in part.split("\n"))
 
 

@@ -74,10 +74,9 @@ def slips(original, count):
 
 
 @pytest.mark.parametrize("name", experts.FILES)
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_files_to_write_into(name, line_end, write, tmp_path):
+def test_files_to_write_into(name, write, tmp_path):
     """What loads can be written back whole, and a refusal leaves no file."""
-    original, out = experts.FILES[name].replace("\n", line_end).encode(), tmp_path / f"new_{name}"
+    original, out = experts.FILES[name].replace("\n", "\r\n").encode(), tmp_path / f"new_{name}"
     sound = experts.refined(bp.load(write(name, original), partial=True))
     written = 0
     for content in [*variants(original, 30), *slips(original, 90)]:

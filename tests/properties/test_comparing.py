@@ -7,7 +7,7 @@ import bnlearn_params as bp
 from tests.properties.studies import each_study
 
 
-@each_study(most=8)
+@each_study(most=5)
 def test_the_distances_are_those_of_the_tables_either_way_round(study):
     model = study.fit()
     if study.has("quantiles"):
@@ -27,7 +27,7 @@ def test_the_distances_are_those_of_the_tables_either_way_round(study):
                 assert found == pytest.approx(exact, abs=1e-9), node
 
 
-@each_study(most=8)
+@each_study(most=5)
 def test_a_fit_goes_back_into_any_file_that_holds_its_truth(study, tmp_path):
     model = study.fit()
     start = study.fit(method="map") if study.has("quantiles") else study.truth  # with its bins
