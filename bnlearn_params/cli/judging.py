@@ -1,6 +1,5 @@
 """The commands that judge a model, ask what if, and draw."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -62,11 +61,13 @@ def compare(
 
     Contradicted rows are printed first. --output and --json give all rows, by their distance.
     """
+    if picture:
+        _check_picture(picture)
     before, after = read_model(old, partial=True), read_model(new, partial=True)
     comparison = bp.compare(before, after)
     listed = foremost(comparison, rows)
     if picture:
-        _save_picture(lambda: draw_changes(titled_graph(before, after), listed, None), picture)
+        _save_picture(draw_changes(titled_graph(before, after), listed, None), picture)
     if output or as_json:
         write_table(iter([comparison.astype({"node": str, "state": str})]), output, as_json, guard)
     if output or not as_json:
@@ -81,9 +82,11 @@ def _in_words(comparison: pd.DataFrame) -> pd.DataFrame:
     return frame.astype(object).where(frame.notna(), "")
 
 
-def _save_picture(draw: Callable[[], Axes], path: Path) -> None:
+def _check_picture(path: Path) -> None:
     one_of("The picture's extension", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    ax = draw()
+
+
+def _save_picture(ax: Axes, path: Path) -> None:
     with replacing(path) as stream:
         save_and_close(ax, stream, format=path.suffix[1:].lower(), dpi=150)
 
@@ -169,11 +172,13 @@ def plot(
     as_json: options.Json = False,
 ) -> None:
     """Draw the graph with its marginals, or one node's parameters."""
+    _check_picture(output)
     model = read_model(network)
     if node is None:
-        _save_picture(lambda: bp.plot.network(model, evidence_from(model, evidence)), output)
+        ax = bp.plot.network(model, evidence_from(model, evidence))
     else:
-        _save_picture(lambda: bp.plot.intervals(model, node, level=level), output)
+        ax = bp.plot.intervals(model, node, level=level)
+    _save_picture(ax, output)
     print_result(as_json, {"output": output}, f"Wrote {printable(output)}")
 
 
