@@ -9,7 +9,7 @@ from typer import Option
 import bnlearn_params as bp
 from bnlearn_params.cli.parsing import network_options
 from bnlearn_params.errors import BayesNetError, FormatError, TooLargeError, warn
-from bnlearn_params.formats.annotating import NON_CHANCE_EXTRAS
+from bnlearn_params.formats.annotating import needs_partial
 from bnlearn_params.formats.io import check_writable
 from bnlearn_params.formats.rewriting import can_rewrite, check_formats
 from bnlearn_params.graph.structure import graph_of
@@ -63,5 +63,4 @@ class SaveOptions:
 
 def _can_be_loaded_again(model: Model) -> bool:
     """Without --partial, the output must load without it too, so it cannot keep a utility."""
-    extras = graph_of(model).annotations.extras
-    return network_options().partial or set(extras).isdisjoint(NON_CHANCE_EXTRAS)
+    return network_options().partial or not needs_partial(graph_of(model).annotations.extras)

@@ -103,7 +103,7 @@ class Request:
             node = self.graph.nodes[v]
             if (position := self._find(columns, node, source)) is not None:
                 positions[v] = position
-            elif v in self.graph.decisions and not self.graph.has_children(v):
+            elif self.graph.is_idle_decision(v):
                 continue  # only utilities depend on it, so nothing needs its column
             elif self.learning:
                 raise self._no_column_error(node, names, source)

@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bnlearn_params.graph.annotations import Annotations, Position
 from bnlearn_params.graph.labels import Label, as_number
 
-NON_CHANCE_EXTRAS = DECISIONS, UTILITIES, OTHER_NODES = "decisions", "utilities", "other nodes"
-"""The sorts of content for which `load` needs ``partial=True``."""
+_NON_CHANCE_EXTRAS = DECISIONS, UTILITIES, OTHER_NODES = "decisions", "utilities", "other nodes"
 # The names that programs, and our own writers, give to a network that has none.
 _NO_NAMES = ("", "unknown", "unnamed")
 # The comments that `save` itself writes: Netica's first line, and the closing notes.
@@ -17,6 +16,11 @@ _OWN_COMMENT = re.compile(r"(?://|%) (?:~->\[DNET-1\]->~|bnlearn-params-)[^\n]*+
 _POSITION_PROPERTY = re.compile(r'"?position\s*+=\s*+\(([^(),]*+),([^(),]*+)\)')
 _FARTHEST = 1e9
 """A coordinate past this is damage, and would overflow a drawing."""
+
+
+def needs_partial(extras: Iterable[str]) -> bool:
+    """Whether `load` needs ``partial=True`` for a file that has these sorts of content."""
+    return any(extra in _NON_CHANCE_EXTRAS for extra in extras)
 
 
 class Annotator:

@@ -117,7 +117,7 @@ def _written_nodes(graph: Graph) -> Iterator[int]:
 def _checked_alignment(model: Graph, file: Graph) -> Alignment:
     """The model may lack a decision that none of its nodes depends on."""
     alignment = Alignment(model, file, "the model", whole=False, own_role="the file")
-    nodes = (v for v in range(file.width) if v not in file.decisions or file.has_children(v))
+    nodes = (v for v in range(file.width) if not file.is_idle_decision(v))
     for v in nodes:
         _check_node(alignment, v)
         if v not in file.decisions:

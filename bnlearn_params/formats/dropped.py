@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bnlearn_params.errors import BayesNetError, BayesNetWarning, advice, listed, shown, warn
 from bnlearn_params.files import extension
-from bnlearn_params.formats.annotating import NON_CHANCE_EXTRAS
+from bnlearn_params.formats.annotating import needs_partial
 from bnlearn_params.formats.parsing import parse, read_bytes
 from bnlearn_params.formats.rewriting import can_rewrite
 from bnlearn_params.model.assembly import Joint
@@ -40,11 +40,7 @@ def _extras_of(path: Path) -> tuple[str, ...]:
 def _warn(extras: tuple[str, ...], source: Path, path: Path) -> None:
     *others, last = extras
     content = f"{', '.join(others)} and {last}" if others else last
-    flags = (
-        f"--like {source}"
-        if set(extras).isdisjoint(NON_CHANCE_EXTRAS)
-        else f"--partial --like {source}"
-    )
+    flags = f"--partial --like {source}" if needs_partial(extras) else f"--like {source}"
     like = advice(f"like={shown(str(source))}", flags)
     how = "save" if can_rewrite(path, source) else f"save as {extension(source)}"
     warn(

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.formats.editor import Editor, Span, in_file_order, items_in
-from bnlearn_params.formats.xml_tree import Element
+from bnlearn_params.formats.xml_tree import Element, spelt_numbers
 
 # A start or end tag, in whose quoted attributes a ">" may stand. The group is its name.
 _TAG = re.compile(r"""</?([^\s/>]++)(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
@@ -76,10 +76,6 @@ class XmlEditor(Editor):
         else:
             comments = _COMMENT.findall(self.text, *content)
             self.replace(content, " ".join([numbers, *comments]).replace("\r\n", "\n"))
-
-
-def spelt_numbers(numbers: Floats) -> str:
-    return " ".join(map(repr, numbers.ravel().tolist()))
 
 
 def ascii_text(label: str) -> str:

@@ -8,6 +8,9 @@ import re
 from dataclasses import dataclass, field
 from html import escape
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bnlearn_params.errors import FormatError, TooLargeError
 from bnlearn_params.formats.limits import check_depth, check_item_count
 from bnlearn_params.formats.node_texts import cannot_hold
@@ -119,6 +122,11 @@ def parse(content: bytes, source: str, *root_tags: str) -> Element:
 def has_comments(content: bytes) -> bool:
     """Whether a file has any comment but our own closing notes."""
     return content.count(b"<!--") > content.count(b"<!-- bnlearn-params-")
+
+
+def spelt_numbers(numbers: ArrayLike) -> str:
+    """Return an element's list of numbers, with every digit that reading it back needs."""
+    return " ".join(map(repr, np.ravel(numbers).tolist()))
 
 
 def escaped(format_name: str, label: str) -> str:

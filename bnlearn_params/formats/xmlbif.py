@@ -81,9 +81,9 @@ def _add_variable(builder: NetworkBuilder, variable: Element) -> None:
 
 def _read_table(builder: NetworkBuilder, definition: Element, shape: Shape) -> Floats | None:
     tables, name = definition.find_all("table"), definition.texts("for")[0]
-    if not tables or not tables[0].text:
+    if not tables or not (text := tables[0].text):
         return None
-    numbers = builder.numbers(tables[0].text, math.prod(shape), tables[0].line, name)
+    numbers = builder.numbers(text, math.prod(shape), tables[0].line, name)
     is_child_slowest = definition.tag == "probability"  # version 0.2
     return numbers.reshape(shape[-1], -1).T if is_child_slowest else numbers
 

@@ -5,8 +5,8 @@ import numpy as np
 from bnlearn_params.formats.changes import Change
 from bnlearn_params.formats.editor import in_file_order
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
-from bnlearn_params.formats.xml_editor import XmlEditor, ascii_text, spelt_numbers
-from bnlearn_params.formats.xml_tree import Element
+from bnlearn_params.formats.xml_editor import XmlEditor, ascii_text
+from bnlearn_params.formats.xml_tree import Element, spelt_numbers
 from bnlearn_params.formats.xmlbif import DEFINITION_TAGS, network_element
 
 

@@ -60,13 +60,17 @@ class Alignment:
             ):
                 raise StructureError(f"The bins of {name} differ in their edges.")
 
-    def check_parents(self, v: int) -> None:
+    def check_edges(self, v: int) -> None:
         """Require that node v has the same parents in both graphs, in any order."""
         u = self.node(v)
         if sorted(self.source.parents[u]) != sorted(map(self.node, self.target.parents[v])):
             theirs, ours = listed(self.source.parent_names(u)), listed(self.target.parent_names(v))
             fault = f"{self.role} has [{theirs}] where {self.own_role} has [{ours}]"
             raise StructureError(f"The parents of {self.target.name(v)} differ: {fault}.")
+
+    def check_parents(self, v: int) -> None:
+        """Require the same edges into node v, and that it reads each parent on the same scale."""
+        self.check_edges(v)
         for x in self.target.parents[v] if self.source.transforms or self.target.transforms else ():
             if self.target.transforms.get(x) != self.source.transforms.get(self.node(x)):
                 raise StructureError(

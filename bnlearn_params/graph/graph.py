@@ -229,9 +229,10 @@ class Graph:
                 reached.add(u)
         return reached - {v}
 
-    def has_children(self, v: int) -> bool:
-        """Whether any node reads node v, in the same step of time or in the next."""
-        return any(self.sources[u] == v for parents in self.parents for u in parents)
+    def is_idle_decision(self, v: int) -> bool:
+        """Whether node v is a decision that no node reads, in the same step of time or the next."""
+        read = (self.sources[u] for parents in self.parents for u in parents)
+        return v in self.decisions and v not in read
 
     def with_first_steps(self, nodes: Iterable[int]) -> list[int]:
         """Return the nodes, each followed by its `First` if it has one."""

@@ -57,8 +57,7 @@ def with_note_on_given_tables(fit: Fit) -> Fit:
 
 
 def _has_row_that_nothing_fills(fit: Fit, v: int, prior: object) -> bool:
-    is_unset = prior.unset_rows(fit.joint.graph, v) if isinstance(prior, Expert) else None
+    if not isinstance(prior, Expert) or (is_unset := prior.unset_rows(fit.joint.graph, v)) is None:
+        return False
     support = fit.support(v)
-    return (
-        is_unset is not None and support is not None and any(support.cases[is_unset] < LEAST_CASES)
-    )
+    return support is not None and any(support.cases[is_unset] < LEAST_CASES)

@@ -18,7 +18,7 @@ def warn_of_unobserved_decisions(
 ) -> None:
     """EM fills a decision's gaps from its uniform table, which is no one's real policy."""
     unobserved = (v for v in sorted(graph.decisions) if sufficient.gaps[v] or v in config.hidden)
-    names = [graph.nodes[v] for v in unobserved if graph.has_children(v)]
+    names = [graph.nodes[v] for v in unobserved if not graph.is_idle_decision(v)]
     if names and config.missing == "em":
         way = advice('missing="available"', "--missing available")
         warn(
@@ -30,7 +30,7 @@ def warn_of_unobserved_decisions(
 
 def without_idle_decisions(graph: Graph, rows: Rows) -> Rows:
     """Take a decision that has no column and no children as set by hand, so that it is no gap."""
-    idle = [v for v in rows.absent if v in graph.decisions and not graph.has_children(v)]
+    idle = [v for v in rows.absent if graph.is_idle_decision(v)]
     if not idle:
         return rows
     first_state = np.zeros(len(rows), graph.code_type)

@@ -20,6 +20,7 @@ from bnlearn_params.model.knowledge import Places
 from bnlearn_params.nodes.updates import Update
 
 _MOST_ANCESTORS = 16
+"""How many of the latest fits an update remembers that it came from, besides the first."""
 _MOST_GROWTH = 10
 """Updates draw a warning once they have so many times the rows of the first fit, if…"""
 _MOST_FILLED_SHARE = 0.5

@@ -9,7 +9,8 @@ from bnlearn_params.formats.genie.reading import Node, read_nodes
 from bnlearn_params.formats.node_texts import Parameters
 from bnlearn_params.formats.rewrite_warnings import RewriteWarnings
 from bnlearn_params.formats.tables import from_agrum_order
-from bnlearn_params.formats.xml_editor import XmlEditor, spelt_numbers
+from bnlearn_params.formats.xml_editor import XmlEditor
+from bnlearn_params.formats.xml_tree import spelt_numbers
 
 # The elements that define a node which is no plain table.
 _DEFINITIONS = ("resultingstates", "strengths", "parameters")

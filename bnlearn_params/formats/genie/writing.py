@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bnlearn_params.errors import FormatError, listed, warn
 from bnlearn_params.formats.node_texts import NodeText, Parameters, identifier, node_texts
-from bnlearn_params.formats.xml_tree import escaped
+from bnlearn_params.formats.xml_tree import escaped, spelt_numbers
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.states import States
 from bnlearn_params.graph.structure import graph_of
@@ -95,8 +94,8 @@ def _noisy_max_lines(graph: Graph, v: int, parameters: Parameters) -> Iterator[s
         order = [code for code in range(graph.cards[u]) if code != absent] + [absent]
         strengths += order
         rows.append(links[order])
-    yield _field("strengths", _numbers(strengths))
-    yield _field("parameters", _numbers(np.vstack([*rows, parameters["leak"]])))
+    yield _field("strengths", spelt_numbers(strengths))
+    yield _field("parameters", spelt_numbers(np.vstack([*rows, parameters["leak"]])))
 
 
 def _transition_lines(joint: Joint) -> Iterator[str]:
@@ -111,14 +110,10 @@ def _transition_lines(joint: Joint) -> Iterator[str]:
         table = joint.assembly.table(joint.theta, v).transpose(*lagged_last, -1)
         yield f'    <cpt id="{graph.nodes[v]}" order="1">'
         yield _field("parents", " ".join(lagged))
-        yield _field("probabilities", _numbers(table))
+        yield _field("probabilities", spelt_numbers(table))
         yield "    </cpt>"
     yield "  </dynamic>"
 
 
 def _field(tag: str, text: str) -> str:
     return f"      <{tag}>{text}</{tag}>"
-
-
-def _numbers(values: ArrayLike) -> str:
-    return " ".join(map(repr, np.ravel(values).tolist()))

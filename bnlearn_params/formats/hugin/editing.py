@@ -59,7 +59,7 @@ def _edit_table(
         notes.equations.append(change.name)
     if "data" not in potential.statements:
         editor.add_before_brace(potential.end, _data(change))
-    elif not _items(potential, "data"):
+    elif not (items := _items(potential, "data")):
         editor.replace(potential.statements["data"].whole, _data(change))
     elif change.parameters:
         normals = list(NORMAL.finditer(potential.builder.text, *potential.statements["data"].value))
@@ -67,7 +67,6 @@ def _edit_table(
         for row in np.flatnonzero(is_changed):
             editor.replace(normals[row].span(), texts[row])
     else:
-        items = _items(potential, "data")
         editor.replace_numbers(items, change.cells[is_changed], change.table[is_changed])
 
 

@@ -1,6 +1,7 @@
 """Reading the nodes and potentials of a NET file."""
 
 import math
+import re
 from functools import partial
 from itertools import pairwise
 
@@ -23,6 +24,7 @@ _KEPT_KEYS = ("states", "state_values", "subtype", "data", "experience")
 _USED_KEYS = (*_KEPT_KEYS, "fading", "model_data")
 _SHOWN_KEYS = ("label", "position")
 _EXTRA_OF_KEY = {"hr_desc": "comments", "model_data": "equations"}
+_NOT_BRACKET = re.compile(r"[^\s()]")
 
 
 def read(text: str, source: str) -> NetworkBuilder:
@@ -191,7 +193,7 @@ def _read_states(name: str, attributes: Attributes, place: int) -> tuple[list[st
 def _read_entry(names: list[str], attributes: Attributes, shape: Shape) -> Entry | None:
     """Read a potential's table or, for a continuous node, its Gaussian parameters."""
     builder, child = attributes.builder, names[0]
-    if not attributes.without_brackets("data").strip():
+    if not _NOT_BRACKET.search(attributes.texts.get("data", "")):
         return None
     if child in builder.kinds:
         text, place = attributes.texts["data"], attributes.place("data")

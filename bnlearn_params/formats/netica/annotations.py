@@ -1,7 +1,7 @@
 """The parts of a DNE file that are for people: titles, positions, comments and the like."""
 
 from bnlearn_params.formats.annotating import Annotator
-from bnlearn_params.formats.netica.syntax import Block, list_items
+from bnlearn_params.formats.netica.syntax import CONSTANT_KINDS, Block, list_items
 
 # The fields that a plain save keeps in some form, and the beliefs, which Netica works out again.
 _KEPT_FIELDS = {
@@ -25,7 +25,7 @@ def annotate(annotator: Annotator, network: Block, encoding: str) -> None:
 
 
 def _annotate_node(annotator: Annotator, node: Block, encoding: str) -> None:
-    annotator.note("constants", node.fields.get("kind", "").upper() in ("CONSTANT", "ASSUME"))
+    annotator.note("constants", node.fields.get("kind", "").upper() in CONSTANT_KINDS)
     for block in node.blocks:
         if block.kind == "visual" and "center" in block.fields:
             annotator.add_position(node.name, list_items(block.fields["center"], encoding))

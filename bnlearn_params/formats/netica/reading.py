@@ -12,14 +12,13 @@ from bnlearn_params.data.findings import indexed_state
 from bnlearn_params.errors import FormatError, listed, shown, warn
 from bnlearn_params.formats.netica.annotations import annotate
 from bnlearn_params.formats.netica.links import Constant, Links
-from bnlearn_params.formats.netica.syntax import Block, list_items, parse_blocks
+from bnlearn_params.formats.netica.syntax import CONSTANT_KINDS, Block, list_items, parse_blocks
 from bnlearn_params.formats.network_builder import NetworkBuilder, Shape
 from bnlearn_params.formats.state_meanings import StateMeanings, bins_between
 from bnlearn_params.formats.tables import without_rounding_errors
 from bnlearn_params.graph.labels import as_number
 from bnlearn_params.graph.states import States
 
-_CONSTANT_KINDS = ("CONSTANT", "ASSUME")  # the second is the old name of the first
 _PARAM, _UNSET_CONSTANT = "param: a parent that lives in another file", "constant with no value"
 # The kinds whose state comes from outside the network, so that the cases can give it.
 _INPUT_KINDS = ("DECISION", _PARAM, _UNSET_CONSTANT)
@@ -27,6 +26,7 @@ _INPUT_KINDS = ("DECISION", _PARAM, _UNSET_CONSTANT)
 # with the numbers that stand for them while a table is read.
 NUMBER_OF_MARK = {"@undef": math.nan, "@imposs": -math.inf}
 _PUNCTUATION_TO_SPACES = str.maketrans("(),", "   ")
+_NOT_PUNCTUATION = re.compile(r"[^\s(),]")
 # A whole number of up to nine digits.
 _COUNT = re.compile(r"\d{1,9}")
 
@@ -84,7 +84,7 @@ def _settle_constants(nodes: list["Node"]) -> dict[str, Constant]:
     parents = {name for node in nodes if node.kind == "NATURE" for name in node.items("parents")}
     constants = {}
     for node in nodes:
-        if node.kind not in _CONSTANT_KINDS or node.name not in parents:
+        if node.kind not in CONSTANT_KINDS or node.name not in parents:
             continue
         if constant := node.constant():
             constants[node.name] = constant
@@ -140,7 +140,7 @@ class Node:
                 self.builder.add_node(self.name, labels, self.place, meanings)
                 return
             self.kind = "continuous, with no levels"
-        if self.kind not in _CONSTANT_KINDS:
+        if self.kind not in CONSTANT_KINDS:
             read_states = self._states if self.kind in _INPUT_KINDS else None
             self.builder.add_non_chance_node(self.name, self.kind.lower(), self.place, read_states)
 
@@ -258,7 +258,7 @@ class Node:
 
     def read_cells(self, rows: int, width: int) -> Floats | None:
         """Return the table in the file's own order, with `NUMBER_OF_MARK`, if there is one."""
-        if self.text("probs").translate(_PUNCTUATION_TO_SPACES).strip():
+        if _NOT_PUNCTUATION.search(self.text("probs")):
             return self._read_probs(rows, width)
         return self._read_functable(rows, width) if any(self.items("functable")) else None
 

@@ -10,6 +10,7 @@ from bnlearn_params.formats.limits import check_depth, check_item_count
 from bnlearn_params.formats.network_builder import NetworkBuilder
 from bnlearn_params.formats.scanner import blanked
 
+CONSTANT_KINDS = ("CONSTANT", "ASSUME")  # the second is the old name of the first
 # A string in quotes, in which a backslash escapes the next character.
 _STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 # A whole string, which hides any marks inside it; a whole // or /* */ comment; or the start of a

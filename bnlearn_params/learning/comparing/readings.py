@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlearn_params.arrays import Codes, Floats, flat_index
+from bnlearn_params.arrays import Codes, Floats
 from bnlearn_params.engines.density import ContinuousDensity, FrozenDistribution
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.learning.comparing.rows import (
-    Pair,
-)
+from bnlearn_params.inference.conditionals import conditional
+from bnlearn_params.learning.comparing.rows import Pair
 from bnlearn_params.model.assembly import maximising_assembly
 
 _MOST_POINTS, _FEWEST_POINTS_A_ROW = 1024, 32
@@ -39,14 +38,9 @@ class Reading:
 
     def probabilities(self, theta: Floats) -> Floats:
         """Return P(node | parents), with the axes (point, state in the new model's order)."""
-        model, own = self.assembly.local(theta, self.v)
-        if model.density_scope is None:
-            shape = self.graph.shape(self.graph.parents[self.v])
-            table = model.table(own, self.v).reshape(-1, len(self.order))
-            return table[flat_index(self.points.codes, shape, self.count)][:, self.order]
-        density, (codes, reals) = model.density(own), self.points
-        with_state = (np.vstack([codes, np.full(self.count, x)]) for x in self.order)
-        return np.exp([density.log_density(each, reals) for each in with_state]).T
+        parents = [*self.graph.discrete_parents(self.v), *self.graph.continuous_parents(self.v)]
+        values = dict(zip(parents, [*self.points.codes, *self.points.reals], strict=True))
+        return conditional(self.assembly, theta, self.v, values, self.count)[:, self.order]
 
     def distribution(self, theta: Floats) -> FrozenDistribution:
         """Return a continuous node's distribution at each point, on its own scale."""
@@ -79,10 +73,8 @@ def readings(pair: Pair, v: int) -> tuple[Reading, Reading, int]:
             alignment.states(x), own
         )
     for x, values in zip(graph.continuous_parents(v), points.reals, strict=True):
-        transform, in_units = (
-            theirs.transforms.get(alignment.node(x)),
-            graph.in_own_units(x, values),
-        )
+        transform = theirs.transforms.get(alignment.node(x))
+        in_units = graph.in_own_units(x, values)
         on_scale = transform.forward(in_units) if transform else in_units
         reals[theirs.continuous_parents(u).index(alignment.node(x))] = on_scale
     order = [] if v in graph.continuous else alignment.states(v)

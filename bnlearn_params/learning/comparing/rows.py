@@ -50,10 +50,9 @@ class Pair:
         """The two may read a number on different scales, so parents need only be the same nodes."""
         old, new = self.old.graph, self.new.graph
         alignment = Alignment(old, new, "the old model", own_role="the new one")
-        for v, parents in enumerate(new.parents):
+        for v in range(len(new.parents)):
             alignment.check_values(v)
-            if sorted(old.parents[alignment.node(v)]) != sorted(map(alignment.node, parents)):
-                alignment.check_parents(v)
+            alignment.check_edges(v)
         return alignment
 
     @cached_property

@@ -36,10 +36,8 @@ def compare_table(pair: Pair, v: int) -> RowChanges:
     old = _aligned(pair, v, theirs.assembly.table(theirs.theta, pair.alignment.node(v)))
     cases = p_values = np.full(len(new), np.nan)
     if fit := pair.new.fit:
-        cases, p_values = (
-            _counts(fit, v).reshape(new.shape).sum(axis=1),
-            _p_values(pair, fit, v, old),
-        )
+        cases = _counts(fit, v).reshape(new.shape).sum(axis=1)
+        p_values = _p_values(pair, fit, v, old)
     labels, distances = list(graph.states(v).labels), np.abs(new - old).sum(axis=1) / 2
     chosen = most_moved(new - old)
     return RowChanges(conditions(graph, v), cases, distances, labels, old, new, chosen, p_values)
@@ -84,9 +82,8 @@ def _effective_counts(fit: Fit, v: int, counts: Floats, old: Floats) -> tuple[Fl
     if v in fit.config.fixed or not fit.has_intervals or not fit.information():
         return counts, np.maximum(cases, _TINY)
     all_cases = _counts(fit, v).reshape(counts.shape).sum(axis=1, keepdims=True)
-    lost_share = (fit.uncertainty.overstated_cases_by_cell(v) / np.maximum(all_cases, _TINY)).clip(
-        0, 1
-    )
+    overstated = fit.uncertainty.overstated_cases_by_cell(v)
+    lost_share = (overstated / np.maximum(all_cases, _TINY)).clip(0, 1)
     n = np.maximum(cases * (1 - lost_share), _TINY)
     fitted = fit.joint.assembly.table(fit.joint.theta, v).reshape(counts.shape)
     scaled, unfilled = counts * (1 - lost_share), (counts - cases * lost_share * fitted).clip(0, n)
