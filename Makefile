@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint examples bench
 
 demo: .venv/.base
 	$(BIN)/bnlearn-params fit structures/asia.bif datasets/asia.csv --output .venv/asia.json
@@ -19,6 +19,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes what the manual's examples print and draw into its pages. For some: PAGES=docs/time.md
+examples: .venv/.dev
+	$(BIN)/python -m tools.examples $(PAGES)
 
 # To run some sections only: make bench SECTIONS="fit em"
 bench: .venv/.bench

@@ -1,37 +1,20 @@
-"""The manual's examples run, and the sample data is what its script makes."""
+"""The manual shows what its examples give, and the sample data is what its script makes."""
 
 import re
 import runpy
-import shlex
-import shutil
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
-from bnlearn_params.cli import main
+from tools import examples
+from tools.examples import ROOT
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
-    )
+PAGES = {page.relative_to(ROOT).as_posix(): page for page in examples.PAGES}
 
 
-@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if blocks(page, "python")])
-def test_examples_run(name, tmp_path, monkeypatch):
-    for folder in ("datasets", "structures"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "spec.toml").write_text("".join(blocks(PAGES[name], "toml")))
-    exec(compile("\n".join(blocks(PAGES[name], "python")), name, "exec"), {})
-    plt.close("all")
-    for line in "".join(blocks(PAGES[name], "sh")).splitlines():
-        if line.startswith("bnlearn-params "):
-            assert main(shlex.split(line, comments=True)[1:]) == 0, line
+@pytest.mark.parametrize("name", [name for name in PAGES if examples.has_examples(PAGES[name])])
+def test_a_page_shows_what_its_examples_give(name):
+    problems = list(examples.outdated(PAGES[name], examples.run_page(PAGES[name])))
+    assert not problems, "\n".join([*problems, "If that is right, run `make examples`."])
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -41,7 +24,7 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_files_that_the_architecture_names_exist():
-    named = re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"].read_text("utf-8"))
+    named = re.findall(r"`([\w/]+\.py)`", PAGES["docs/architecture.md"].read_text("utf-8"))
     files = [
         path.as_posix()
         for top in ("bnlearn_params", "tests")

@@ -1,0 +1,1 @@
+"""Scripts that keep the manual. They are no part of the package."""
