@@ -25,7 +25,7 @@ from bnlearn_params.model.network import joint_of
 from bnlearn_params.model.posterior import Model
 from bnlearn_params.nodes.imagined import NetworkPrior, ParentCases, per_case
 from bnlearn_params.nodes.table.checks import by_position
-from bnlearn_params.nodes.table.hierarchical import learned_pseudo_counts
+from bnlearn_params.nodes.table.hierarchical.learning import learned_pseudo_counts
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import TablePrior, pseudo_count
 

@@ -8,7 +8,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.model.dependence import strongest
 from bnlearn_params.model.information import MOST_AXES
 from bnlearn_params.model.report import supports
-from bnlearn_params.nodes.table.main_effects import MOST_STATES
+from bnlearn_params.nodes.table.hierarchical.design import MOST_TILT_STATES
 
 if TYPE_CHECKING:
     from bnlearn_params.model.fitted import Fit
@@ -142,9 +142,9 @@ def _of_the_learned_prior(fit: "Fit", asked: set[int]) -> Iterator[str]:
         sites = _names(graph, {u for v in confounded for u in estimators.confounded_tables[v]})
         yield (
             f"The default prior cannot adjust {_names(graph, confounded)} for {sites}, with over "
-            f"{MOST_STATES} states, so the effects of the other parents stay confounded and these "
-            "intervals may miss. Merge those states into about ten groups, by their share of cases "
-            "with the cause."
+            f"{MOST_TILT_STATES} states, so the effects of the other parents stay confounded and "
+            "these intervals may miss. Merge those states into about ten groups, by their share of "
+            "cases with the cause."
         )
 
 

@@ -5,7 +5,15 @@ from hypothesis import given
 from scipy.special import betaln, expit
 
 import bnlearn_params as bp
-from bnlearn_params.nodes.table import hierarchical, main_effects, row_means, shared_factors
+from bnlearn_params.nodes.table.hierarchical import (
+    batches,
+    components,
+    learning,
+    main_effects,
+    shared_factors,
+    trends,
+)
+from bnlearn_params.nodes.table.hierarchical import rows as row_sets
 from bnlearn_params.nodes.table.layout import TableLayout
 from tests import oracle
 
@@ -41,14 +49,29 @@ def test_it_vanishes_as_data_grows(network):
 def test_it_does_not_depend_on_how_the_rows_are_cut(alarm, monkeypatch):
     data = bp.sample(alarm, 200, seed=0)
     together = bp.fit(alarm, data)
-    monkeypatch.setattr(hierarchical, "_CHUNK_CELLS", 14)
+    monkeypatch.setattr(learning, "_CHUNK_CELLS", 14)
     oracle.assert_same_tables(bp.fit(alarm, data), together, atol=1e-10)
+
+
+@pytest.mark.parametrize("rows", [0, 30, 3000])
+def test_it_does_not_depend_on_how_the_tables_are_batched(alarm, rows, monkeypatch):
+    """Alone, no stack is padded to more states or predictors than it has."""
+    counts = bp.count(alarm, bp.sample(alarm, 3000, seed=0)[:rows])
+    together = bp.fit(alarm, counts)
+    monkeypatch.setattr(batches, "_kept_batches", lambda x: list(batches._batches(x)))
+    monkeypatch.setattr(batches, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(row_sets, "_MOST_PRODUCTS", 100)
+    apart = bp.fit(alarm, counts)
+    for node in alarm.nodes:
+        np.testing.assert_allclose(
+            apart.posterior(node).alpha, together.posterior(node).alpha, 1e-7
+        )
 
 
 def test_conjugate_gradients_find_the_mode_that_exact_steps_find(alarm, monkeypatch):
     data = bp.sample(alarm, 500, seed=0)
     exact = bp.fit(alarm, data)
-    monkeypatch.setattr(row_means, "_MOST_SOLVED_EXACTLY", 0)
+    monkeypatch.setattr(batches, "MOST_SOLVED_EXACTLY", 0)
     oracle.assert_same_tables(bp.fit(alarm, data), exact, atol=0.03)
 
 
@@ -83,16 +106,16 @@ def integrated(counts, trend, strengths):
     "counts", [[[8, 2], [6, 3], [9, 1], [4, 1], [0, 0]], [[5, 5], [2, 7], [12, 3], [1, 1]]]
 )
 def test_one_trend_agrees_with_numerical_integration(counts, monkeypatch):
-    trend, strengths = row_means.Trend(1.0, 0.3, 0.0, 20.0), np.array([6.0, 20.0, 64.0])
+    trend, strengths = trends.Trend(1.0, 0.3, 0.0, 20.0), np.array([6.0, 20.0, 64.0])
     constants = {
         "TRENDS": (trend,),
-        "STRENGTHS": strengths,
+        "STRENGTHS": strengths[:, None],
         "PEAK_WEIGHT": 1e-30,
         "OUTLIER_SHARE": 1e-30,
         "TEMPERING": 1.0,
     }
     for name, value in constants.items():
-        monkeypatch.setattr(hierarchical, name, value)
+        monkeypatch.setattr(components, name, value)
     for name in ("TILT_SD", "DOUBT_SD"):
         monkeypatch.setattr(main_effects, name, 1e-6)
     found, (mean, sd) = posterior_of(counts), integrated(counts, trend, strengths)
@@ -157,9 +180,9 @@ def learned(counts):
     }
     structure = bp.Structure([(v, nodes[-1]) for v in nodes[:-1]], nodes=nodes, states=states)
     layout, flat = TableLayout(structure._graph, [counts.ndim - 1]), counts.ravel()
-    posterior = flat + hierarchical.learned_pseudo_counts(layout, flat)
+    posterior = flat + learning.learned_pseudo_counts(layout, flat)
     posterior = posterior.reshape(-1, counts.shape[-1])
-    (moves,) = hierarchical.shared_uncertainty(layout, flat).values()
+    (moves,) = learning.shared_uncertainty(layout, flat).values()
     return posterior, moves / posterior.sum(1)[:, None, None]
 
 
@@ -217,7 +240,7 @@ def test_the_rows_covariance_is_blind_to_the_order_of_parents_and_states():
 @pytest.mark.parametrize(
     ("module", "limits", "factors"),
     [
-        (hierarchical, {"_MOST_LOADINGS": 30 * 480, "_LOADINGS_OF_ANY_TABLE": 0}, 30),
+        (learning, {"_MOST_LOADINGS": 30 * 480, "_LOADINGS_OF_ANY_TABLE": 0}, 30),
         (shared_factors, {"_MOST_COEFFICIENTS": 20, "_CHUNK_NUMBERS": 500}, 7),
     ],
 )

@@ -15,12 +15,15 @@ from bnlearn_params.nodes.estimator import Setup
 from bnlearn_params.nodes.local_model import TabularModel
 from bnlearn_params.nodes.notation import ArrayNotation, Entry
 from bnlearn_params.nodes.statistics import weighted_logs
-from bnlearn_params.nodes.table.biases import is_shrunk, unadjusted_confounders
 from bnlearn_params.nodes.table.checks import checked_tables, flattened
 from bnlearn_params.nodes.table.constrained import ConstrainedEstimator
 from bnlearn_params.nodes.table.cpt import table_frame
 from bnlearn_params.nodes.table.estimator import TableEstimator
-from bnlearn_params.nodes.table.hierarchical import learned_pseudo_counts, shared_uncertainty
+from bnlearn_params.nodes.table.hierarchical.biases import is_shrunk, unadjusted_confounders
+from bnlearn_params.nodes.table.hierarchical.learning import (
+    learned_pseudo_counts,
+    shared_uncertainty,
+)
 from bnlearn_params.nodes.table.layout import TableLayout
 from bnlearn_params.nodes.table.priors import DEFAULT_PRIORS, Hierarchical, TablePrior
 from bnlearn_params.nodes.table.tied_priors import tied_prior

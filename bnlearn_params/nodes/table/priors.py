@@ -23,7 +23,7 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First
 from bnlearn_params.nodes.estimator import Prior
 from bnlearn_params.nodes.table.checks import by_position, check_shape
-from bnlearn_params.nodes.table.hierarchical import learned_pseudo_counts
+from bnlearn_params.nodes.table.hierarchical.learning import learned_pseudo_counts
 from bnlearn_params.nodes.table.layout import TableLayout
 
 _MOST_PSEUDO_COUNT = 1e100

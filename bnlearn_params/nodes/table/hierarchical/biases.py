@@ -1,4 +1,4 @@
-"""Where the learned prior of `hierarchical.py` leaves the effect of a parent biased.
+"""Where the learned prior leaves the effect of a parent biased.
 
 Arrays have the axes of a table: its parents, and then the node.
 """
@@ -6,7 +6,7 @@ Arrays have the axes of a table: its parents, and then the node.
 import numpy as np
 
 from bnlearn_params.arrays import Floats, normalised
-from bnlearn_params.nodes.table.main_effects import MOST_STATES
+from bnlearn_params.nodes.table.hierarchical.design import MOST_TILT_STATES
 
 _MATERIAL_SHIFT = 0.5
 """In standard errors of one arm. Two opposite shifts of this leave an effect 89% coverage."""
@@ -58,7 +58,7 @@ def unadjusted_confounders(counts: Floats) -> list[int]:
     return [
         site
         for site in parents
-        if counts.shape[site] > MOST_STATES
+        if counts.shape[site] > MOST_TILT_STATES
         and _are_associated(counts, site, counts.ndim - 1)
         and any(_are_associated(counts, site, other) for other in parents if other != site)
     ]

@@ -10,11 +10,13 @@ stands for the doubt that smoothing was right at all. It is the step H⁻¹ scor
 regression that hardly smooths, so it adds the square of an answer's likely bias to its variance.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints, normalised, spans
-from bnlearn_params.nodes.table.main_effects import DOUBT_SD, Rows, sums_by_place
-from bnlearn_params.nodes.table.row_means import Design
+from bnlearn_params.nodes.table.hierarchical.design import Design, design_of, sums_by_place
+from bnlearn_params.nodes.table.hierarchical.main_effects import DOUBT_SD, prior_shares
 
 _MOST_COEFFICIENTS = 1000
 """Past this size of H, the parents with the most states lose their factors."""
@@ -22,14 +24,32 @@ _CHUNK_NUMBERS = 2**20
 """About how many numbers are worked on at once, to bound the memory."""
 
 
+class _TableRows(NamedTuple):
+    """Some rows of the table: their `Design.features`, their counts and their s·m(δ)."""
+
+    features: Ints
+    counts: Floats
+    alpha: Floats
+
+    @property
+    def prior_shares(self) -> Floats:
+        return prior_shares(self.counts.sum(1), self.alpha.sum(1))
+
+    @property
+    def weights(self) -> Floats:
+        """c = N s / (N + s), the number of independent cases that each row is worth."""
+        weights: Floats = self.counts.sum(1) * self.prior_shares
+        return weights
+
+
 def _affordable(design: Design, states: int) -> Design:
     """Return the design without the parents that make H too large."""
     while design.predictors and design.size * (states - 1) > _MOST_COEFFICIENTS:
-        design = design._replace(most_states=max(design.predictor_cards) - 1)
+        design = design_of(design.cards, design.is_ordered, max(design.predictor_cards) - 1)
     return design
 
 
-def _precision(rows: Rows, size: int, contrasts: Floats) -> Floats:
+def _precision(rows: _TableRows, size: int, contrasts: Floats) -> Floats:
     """Return H. Its rows and columns run over (feature, contrast)."""
     width, means, weights = contrasts.shape[1], normalised(rows.alpha), rows.weights
     sums = np.zeros((size**2, width**2))
@@ -57,7 +77,7 @@ def _mixing(factors: int, most: int) -> Floats:
     return mixing
 
 
-def _moves_of_delta(rows: Rows, size: int, most_factors: int) -> Floats:
+def _moves_of_delta(rows: _TableRows, size: int, most_factors: int) -> Floats:
     """Return how far δ moves for one sd of each factor, by (feature, state, factor)."""
     from scipy.linalg import cho_solve, solve_triangular
 
@@ -87,7 +107,7 @@ def _within_dirichlet(moves: Floats, posterior: Floats) -> Floats:
     return moves
 
 
-def _moves_of_alpha(rows: Rows, moves_of_delta: Floats, posterior: Floats) -> Floats:
+def _moves_of_alpha(rows: _TableRows, moves_of_delta: Floats, posterior: Floats) -> Floats:
     """Return the moves of α that move the rows' means as δ does, by (row, state, factor)."""
     means, total = normalised(rows.alpha), posterior.sum(1, keepdims=True)
     moves: Floats = moves_of_delta[rows.features].sum(1)
@@ -104,8 +124,8 @@ def loadings(design: Design, counts: Floats, tilted: Floats, alpha: Floats, most
     """
     design = _affordable(design, counts.shape[1])
 
-    def some(rows: Ints) -> Rows:
-        return Rows(np.zeros_like(rows), design.features(rows), counts[rows], tilted[rows])
+    def some(rows: Ints) -> _TableRows:
+        return _TableRows(design.features(rows), counts[rows], tilted[rows])
 
     of_delta = _moves_of_delta(some(np.flatnonzero(counts.any(1))), design.size, most)
     moves = np.empty((*counts.shape, of_delta.shape[2]))
