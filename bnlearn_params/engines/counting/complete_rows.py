@@ -15,10 +15,13 @@ import numpy as np
 from bnlearn_params import arrays
 from bnlearn_params.arrays import Codes, Floats, Ints, aligned_zeros, spans
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.counting.joint_tables import JointTables, joint_tables_of
+from bnlearn_params.engines.counting.joint_tables import JoinedFactors, JointTables, joint_tables_of
 from bnlearn_params.engines.counting.layout import COUNTING, SCORING, Block, FactorSplit, Totals
 from bnlearn_params.engines.factor_graph import FactorGraph
 from bnlearn_params.threads import in_order, run_all
+
+Tables = FactorGraph | JoinedFactors
+"""What rows can be counted into."""
 
 # The size of one task for a thread: in codes for counting, and in look-ups for scoring.
 _TASK_CODES = 2**23
@@ -32,6 +35,7 @@ _MOST_BITMAP_LINES = 32  # in the bitmap of one state
 _ALL_BITMAP_WORDS = 2**17  # a megabyte for all states together, to stay in the cache
 # The cost of bitmaps grows with a table's cells, and passes that of an index at about this many.
 _MOST_CELLS_BY_BITMAPS = 512
+_FEWEST_JOINED_ROWS = 50_000  # fewer do not repay packing the factors and taking the margins
 _SECONDS_A_CODE = 3e-9  # the time that NumPy takes, to weigh against compiling
 
 
@@ -40,22 +44,44 @@ def count_complete(graph: FactorGraph, rows: Rows) -> tuple[Floats, Ints]:
 
     A factor counts the rows in which all of its variables are observed.
     """
-    width = len(rows.columns)
-    factors = graph.derived(_cached_splitter)(width, rows.weights is not None)
-    task_codes = max(_TASK_CODES, _CODES_A_CELL * graph.size)
-    tasks = _even_spans(len(rows), max(task_codes // width, _FEWEST_TASK_ROWS))
-    if not COUNTING.pays(len(rows) * len(graph.scopes.members) * _SECONDS_A_CODE):
-        with COUNTING.uncompiled():
-            return reduce(_add, (_count_uncompiled(graph, rows, factors, span) for span in tasks))
+    if rows.weights is not None and _pays_to_join(graph, rows):
+        joined = graph.derived(JoinedFactors)
+        counts = joined.margins(_count_tables(joined, joined.split, rows).counts)
+        return counts, np.zeros(len(rows.columns), np.int64)
+    factors = graph.derived(_cached_splitter)(len(rows.columns), rows.weights is not None)
+    counts, gaps = _count_tables(graph, factors, rows)
+    for v in set(range(len(gaps))).difference(factors.small_columns.tolist()):  # with no bitmaps
+        gaps[v] = np.count_nonzero(rows.columns[v] < 0)
+    return counts, gaps
 
-    count = partial(_count_compiled, graph, factors)
+
+def _pays_to_join(graph: FactorGraph, rows: Rows) -> bool:
+    """Whether to count into joint tables, whose margins are the factors' counts.
+
+    A weighted row costs one addition for each table, so fewer tables are faster. A gap would keep
+    its row out of all the factors of a joint table, and not just out of its own.
+    """
+    if len(rows) < _FEWEST_JOINED_ROWS or len(rows.columns) < len(graph):
+        return False
+    if graph.cards.min() == 1:  # such variables pack without limit, past NumPy's number of axes
+        return False
+    return all(column.min() >= 0 for column in rows.columns)
+
+
+def _count_tables(tables: Tables, factors: FactorSplit, rows: Rows) -> Totals:
+    """Count the rows into the tables. Only the gaps of `factors.small_columns` are counted."""
+    task_codes = max(_TASK_CODES, _CODES_A_CELL * tables.size)
+    tasks = _even_spans(len(rows), max(task_codes // len(rows.columns), _FEWEST_TASK_ROWS))
+    if not COUNTING.pays(len(rows) * len(tables.scopes.members) * _SECONDS_A_CODE):
+        with COUNTING.uncompiled():
+            return reduce(_add, (_count_uncompiled(tables, rows, factors, span) for span in tasks))
+
+    count = partial(_count_compiled, tables, factors)
     counts, gaps = reduce(_add, in_order(count, _blocks(rows, tasks, rows.weights)))
     counts = counts[:-1]
     if rows.orders:
-        counts[_renumbered_cells(graph, rows)] = counts.copy()
-    for v in set(range(width)).difference(factors.small_columns.tolist()):  # those with no bitmaps
-        gaps[v] = np.count_nonzero(rows.columns[v] < 0)
-    return counts, gaps
+        counts[_renumbered_cells(tables, rows)] = counts.copy()
+    return Totals(counts, gaps)
 
 
 def _cached_splitter(graph: FactorGraph) -> Callable[[int, bool], FactorSplit]:
@@ -89,7 +115,7 @@ def _add(a: Totals, b: Totals) -> Totals:
     return Totals(a.counts + b.counts, a.gaps + b.gaps)
 
 
-def _count_compiled(graph: FactorGraph, factors: FactorSplit, block: Block) -> Totals:
+def _count_compiled(graph: Tables, factors: FactorSplit, block: Block) -> Totals:
     from bnlearn_params.engines.counting.kernels import count_by_bitmaps, count_by_index
 
     totals = Totals(np.zeros(graph.size + 1), np.zeros(len(block.addresses), np.int64))
@@ -101,7 +127,7 @@ def _count_compiled(graph: FactorGraph, factors: FactorSplit, block: Block) -> T
     return totals
 
 
-def _new_bitmaps(graph: FactorGraph, most_axes: int, rows: int) -> Ints:
+def _new_bitmaps(graph: Tables, most_axes: int, rows: int) -> Ints:
     states = int(graph.scopes.state_start[-1])
     lines_that_fit = _ALL_BITMAP_WORDS // states // _LINE_WORDS
     words = _LINE_WORDS * max(min(lines_that_fit, _MOST_BITMAP_LINES, rows // _LINE_ROWS + 1), 1)
@@ -111,7 +137,7 @@ def _new_bitmaps(graph: FactorGraph, most_axes: int, rows: int) -> Ints:
 
 
 def _count_uncompiled(
-    graph: FactorGraph, rows: Rows, factors: FactorSplit, span: tuple[int, int]
+    graph: Tables, rows: Rows, factors: FactorSplit, span: tuple[int, int]
 ) -> Totals:
     codes = rows.codes(None, slice(*span))
     counts = np.zeros(graph.size)
@@ -176,7 +202,7 @@ def _blocks(rows: Rows, tasks: list[tuple[int, int]], weights: Floats | None = N
     return [Block(addresses, like, weights, *span, scratch[k]) for k, span in enumerate(tasks)]
 
 
-def _renumbered_cells(graph: FactorGraph, rows: Rows) -> Ints:
+def _renumbered_cells(graph: Tables, rows: Rows) -> Ints:
     """Return, for each cell as the rows' own codes number it, its place among the factors."""
     tables, cells = [], np.arange(graph.size)
     for v, scope in enumerate(graph.scope_of):

@@ -1,18 +1,21 @@
-"""Packing factors into joint tables, so that one look-up scores several variables of a row.
+"""Packing factors into joint tables, so that one look-up serves several variables of a row.
 
 A complete row's log-likelihood is a sum of one entry per factor. Factors that share variables can
 be added beforehand, into one table over all their variables. For example, log P(A), log P(B | A)
-and log P(C | B) become one table over (A, B, C), and three look-ups become one.
+and log P(C | B) become one table over (A, B, C), and three look-ups become one. Likewise the
+three factors' counts are margins of the counts in that table.
 """
 
 import math
 from collections import OrderedDict
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bnlearn_params.arrays import Ints, starts_of, strides_of
+from bnlearn_params.arrays import Floats, Ints, starts_of, strides_of
+from bnlearn_params.engines.counting.layout import FactorSplit
 from bnlearn_params.engines.factor_graph import FactorGraph
 
 _MOST_CELLS = 4096  # 32 kB, to stay in the nearest cache. A larger factor gets a table to itself.
@@ -47,6 +50,42 @@ def joint_tables_of(graph: FactorGraph) -> JointTables:
         strides=np.fromiter(chain(*map(strides_of, shapes)), np.int64),
         cell_start=starts_of(map(math.prod, shapes)),
     )
+
+
+class JoinedFactors:
+    """A graph's joint tables, with the attributes by which the factors of a graph are counted."""
+
+    def __init__(self, graph: FactorGraph) -> None:
+        self._graph = graph
+        tables = graph.derived(joint_tables_of)
+        self._factors = np.split(tables.factors, tables.factor_start[1:-1])
+        self.scope_of = [x.tolist() for x in np.split(tables.columns, tables.column_start[1:-1])]
+        self.shapes = [graph.cards[scope] for scope in self.scope_of]
+        self.size = int(tables.cell_start[-1])
+        self.scopes = graph.scopes._replace(
+            start=tables.column_start,
+            members=tables.columns,
+            strides=tables.strides,
+            offsets=tables.cell_start,
+        )
+        none = np.empty(0, np.int64)
+        self.split = FactorSplit(none, none, np.arange(len(self.shapes)), most_axes=0)
+
+    def factor(self, flat: NDArray[Any], t: int) -> NDArray[Any]:
+        """Return a view of joint table t's part of `flat`, with an axis for each column."""
+        return flat[slice(*self.scopes.offsets[t : t + 2])].reshape(self.shapes[t])
+
+    def margins(self, joint_counts: Floats) -> Floats:
+        """Return the counts of the graph's own factors."""
+        graph, counts = self._graph, np.empty(self._graph.size)
+        for t, factors in enumerate(self._factors):
+            table = self.factor(joint_counts, t)
+            for v in factors:
+                axes = [self.scope_of[t].index(u) for u in graph.scope_of[v]]
+                own = graph.factor(counts, v)
+                in_front = np.moveaxis(table, axes, range(len(axes)))
+                own[...] = in_front.reshape(*own.shape, -1).sum(-1)
+        return counts
 
 
 def _pack(graph: FactorGraph) -> list[tuple[list[int], list[int]]]:
