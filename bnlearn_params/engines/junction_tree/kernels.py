@@ -174,8 +174,7 @@ def _load_leaves(work: Work, job: Job, first_row: int) -> None:
             for state in range(leaf[layout.INNER]):
                 value = lanes.everywhere(work, likelihood[leaf[layout.SOURCE] + state])
                 lanes.store(work, out + state, lanes.where_state(block_codes, state, value))
-        # A table that is the same for every row is loaded for the first block, and then stays.
-        elif first_row == job.start or leaf[layout.IS_SLICED] or has_parameters_per_row:
+        elif leaf[layout.IS_SLICED] or has_parameters_per_row:
             for lane in range(lanes.width(work)):
                 row = _row_in_lane(first_row, lane, job.stop)
                 theta = parameters[row if has_parameters_per_row else 0]
@@ -184,6 +183,14 @@ def _load_leaves(work: Work, job: Job, first_row: int) -> None:
                     for inner in range(leaf[layout.INNER]):
                         p = theta[np.uint64(base + _loop_offset(leaf, offsets, outer, inner, 0))]
                         lanes.put(work, out + outer * leaf[layout.INNER] + inner, lane, p)
+        # A table that is the same for every row is loaded for the first block, and then stays.
+        elif first_row == job.start:
+            table = parameters[0, leaf[layout.SOURCE] :]
+            for outer in range(leaf[layout.OUTER]):
+                for inner in range(leaf[layout.INNER]):
+                    p = table[np.uint64(_loop_offset(leaf, offsets, outer, inner, 0))]
+                    cell = out + outer * leaf[layout.INNER] + inner
+                    lanes.store(work, cell, lanes.everywhere(work, p))
 
 
 @subkernel

@@ -23,12 +23,20 @@ _MOST_BLOCK_NUMBERS = 2**24  # 128 MB. A plan that needs more for a block runs a
 _TASK_WORK = 10_000_000  # the multiplications in one task for a thread
 _ONE_LANE_SLOWDOWN = 10  # about how much longer a multiplication takes outside a block
 _FEWEST_TASK_BLOCKS = 8  # so that loading the tables, once for each task, is a small part of it
+_FEWEST_TASKS = 8  # longer tasks make that part smaller still, but must leave each thread some
 _LONG_WORK = 100_000_000  # a row that takes more multiplications must not hold up Ctrl-C
 
 # The time that NumPy takes, to weigh against compiling.
 _SECONDS_A_PRODUCT = 5e-9
 _SECONDS_A_STEP = 2e-5
 _SETUP_ROWS = 10  # building a `Runner` takes about as long as running so many rows
+
+
+def _blocks_in_a_task(plan: Plan, rows: int) -> int:
+    """Return how many blocks one task takes. A large plan's tables are slow to load and read."""
+    usual = int(_TASK_WORK / LANES / plan.work)
+    longest = min(int(_LONG_WORK / LANES / plan.work), -(-rows // LANES // _FEWEST_TASKS))
+    return max(usual, longest, _FEWEST_TASK_BLOCKS)
 
 
 class _Batch:
@@ -38,7 +46,7 @@ class _Batch:
         rows = inputs.codes.shape[1]
         if rows > 1 and plan.cells * LANES <= min(_MOST_BLOCK_NUMBERS, settings.tree_cells):
             lanes = LANES
-            task_rows = LANES * max(int(_TASK_WORK / LANES / plan.work), _FEWEST_TASK_BLOCKS)
+            task_rows = LANES * _blocks_in_a_task(plan, rows)
         else:
             lanes = 1
             task_rows = max(int(_TASK_WORK / _ONE_LANE_SLOWDOWN / plan.work), 1)
