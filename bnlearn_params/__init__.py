@@ -24,7 +24,7 @@ Files and other libraries
     `load`, `save`, `example`, `to_pgmpy`, `from_pgmpy` and `integrations.sklearn`.
 
 Errors about the input derive from `BayesNetError`, and warnings from `BayesNetWarning`. Limits on
-memory and threads are in `settings`.
+memory and threads are in `settings`. A service should call `compile_kernels` as it starts.
 
 Examples
 --------
@@ -36,6 +36,7 @@ Examples
 """
 
 from bnlearn_params import constraints, kinds, plot, priors, settings
+from bnlearn_params.compiling import compile_kernels
 from bnlearn_params.data.datafile import DataFile
 from bnlearn_params.data.sequences import Sequences
 from bnlearn_params.data.weights import Survey
@@ -117,6 +118,7 @@ __all__ = [
     "bootstrap_632",
     "check_tables",
     "compare",
+    "compile_kernels",
     "constraints",
     "count",
     "credible_interval",

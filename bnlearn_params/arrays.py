@@ -89,6 +89,12 @@ def read_only(array: Floats) -> Floats:
     return view
 
 
+def plain(array: Floats) -> Floats:
+    """Return a contiguous array that can be written to. For any other, numba compiles once more."""
+    flags = array.flags
+    return array if flags.writeable and flags.c_contiguous else array.copy()
+
+
 def logarithm(values: Floats) -> Floats:
     """Return log(values), with −inf for zero and no warning."""
     with np.errstate(divide="ignore"):

@@ -4,7 +4,8 @@ A kernel is a plain function of arrays that neither allocates nor raises. Compil
 longer than a small job does, so it is put off. Each kernel belongs to a `KernelFamily`, which is
 compiled once the time spent without it, plus the work in hand, outweighs compiling it or loading
 it from the disk. Until then a job runs the kernel's own source, or a NumPy twin that gives the
-same bits. Numba itself is imported only when something is compiled.
+same bits. Numba itself is imported only when something is compiled. A new kernel also needs a job
+in `compiling.py`.
 
     TOTALS = KernelFamily("totals", compile_seconds=0.5)
 
@@ -47,6 +48,7 @@ _lock = threading.RLock()
 _unregistered: list[tuple[Function, Function]] = []
 """Functions that kernels may call, each with the source to compile for it, until numba is told."""
 _families: list["KernelFamily"] = []
+_kernels: list["_CompiledKernel"] = []
 _forced: bool | None = None
 
 
@@ -54,6 +56,21 @@ def force(compiled: bool | None) -> None:
     """Make all jobs run compiled, or none; None leaves the choice to each family again."""
     global _forced
     _forced = compiled
+
+
+def switch_all_on() -> bool:
+    """Run every family compiled from now on. Return False if the user has switched numba off."""
+    for family in _families:
+        family.is_on = not _is_disabled()
+    return not _is_disabled()
+
+
+def loaded_kernels() -> dict[str, int]:
+    """Return, for each kernel imported so far, for how many types this process has its code."""
+    loaded = dict.fromkeys((kernel.name for kernel in _kernels), 0)
+    for kernel in _kernels:  # a fixed kernel has an entry for each of its examples
+        loaded[kernel.name] += kernel.variants
+    return loaded
 
 
 def _is_disabled() -> bool:
@@ -173,6 +190,12 @@ class _CompiledKernel:
         self._family = family
         self._function = function
         self._dispatcher: Any = None  # numba's, which picks machine code by the arguments' types
+        self.name = f"{family.name}.{function.__name__}"
+        _kernels.append(self)
+
+    @property
+    def variants(self) -> int:
+        return len(getattr(self._dispatcher, "signatures", ()))
 
     def run(self, arguments: tuple[object, ...]) -> object:
         try:

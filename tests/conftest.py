@@ -4,6 +4,7 @@ import hypothesis
 import pytest
 
 import bnlearn_params as bp
+from bnlearn_params import jit
 from bnlearn_params.engines import choice, e_step
 from bnlearn_params.engines.junction_tree.single_row import SingleRowQueries
 
@@ -54,3 +55,13 @@ def engine(request, monkeypatch):
         for module in (choice, e_step):
             monkeypatch.setattr(module, "needs_components", lambda *arguments: True)
         monkeypatch.setattr(SingleRowQueries, "answer", lambda *arguments: None)
+
+
+@pytest.fixture(autouse=bool(os.environ.get("KERNELS")))
+def compiles_nothing():
+    """With KERNELS=1, every test runs compiled, and fails if `compile_kernels` left it waiting."""
+    if not all(family.is_on for family in jit._families):
+        bp.compile_kernels()
+    before = jit.loaded_kernels()
+    yield
+    assert jit.loaded_kernels() == before

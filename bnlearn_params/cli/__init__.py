@@ -29,6 +29,13 @@ for _command in (*learning.COMMANDS, *asking.COMMANDS, *judging.COMMANDS):
     app.command()(with_groups(_command))
 
 
+@app.command()
+def compile_kernels() -> None:
+    """Compile every kernel into the cache on disk, so that no later job waits for the compiler."""
+    bp.compile_kernels()
+    print("The kernels are compiled.")
+
+
 def _print_version(is_asked: bool) -> None:
     if is_asked:
         print(f"bnlearn-params {bp.__version__}")

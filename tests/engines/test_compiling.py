@@ -123,3 +123,70 @@ def test_many_small_calls_move_to_the_kernels():
     assert not family.pays(0.001)
     family.spent = 1.0
     assert family.pays(0.001)
+
+
+AFTER_COMPILING = """
+import pickle, pkgutil, sys, importlib, warnings
+import bnlearn_params as bp
+from bnlearn_params import jit
+from bnlearn_params.cli import main
+from tests import oracle
+from tests.time.test_inference import gappy, long, random_dynamic
+
+assert main(["compile-kernels"]) == 0
+for module in pkgutil.walk_packages(bp.engines.__path__, "bnlearn_params.engines."):
+    importlib.import_module(module.name)
+before = jit.loaded_kernels()
+assert len(before) > 30 and all(before.values()), before
+
+warnings.simplefilter("ignore")
+brief = bp.EMOptions(max_iter=3)
+for network in bp.example("alarm"), oracle.random_network(3, 5, most_states=200):
+    network = pickle.loads(pickle.dumps(network))  # which leaves its arrays read-only
+    rows = bp.sample(network, 300, seed=0)
+    data, (target, seen) = oracle.blanked(rows, 0.3), network.nodes[:2]
+    bp.log_likelihood(network, rows), bp.log_likelihood(network, data), bp.impute(network, data)
+    bp.marginals(network), bp.sample(network, 5, evidence={seen: rows[seen][0]})
+    bp.query(network, target, {seen: rows[seen][0]})
+model = bp.fit(bp.example("asia"), "datasets/asia_gaps.csv")
+bp.effect(model, "dysp", "smoke"), bp.credible_interval(model, "lung")
+for sizes in (2, 0), (0, 2), (1, 1):
+    network = random_dynamic(1, *sizes)
+    data = long(gappy(network, 8, 5, 0, 0.2))
+    bp.impute(bp.fit(network, data, em=brief), data)
+assert jit.loaded_kernels() == before, set(jit.loaded_kernels().items()) - set(before.items())
+"""
+
+
+def test_after_compile_kernels_no_job_compiles():
+    """A new process has loaded nothing else. `KERNELS=1 pytest` asks the same of every test."""
+    done = subprocess.run([sys.executable, "-c", AFTER_COMPILING], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def test_compile_kernels_respects_a_disabled_compiler(monkeypatch):
+    monkeypatch.setattr(jit, "_is_disabled", lambda: True)
+    monkeypatch.setattr(jit, "_families", [family := jit.KernelFamily("example", 1)])
+    before = jit.loaded_kernels()
+    bp.compile_kernels()
+    assert not family.is_on
+    assert jit.loaded_kernels() == before
+
+
+@pytest.mark.parametrize("case", ["complete", "other order", "a gap"])
+def test_many_weighted_rows_are_counted_as_one_by_one(alarm, case):
+    """Complete ones go into joint tables, whose margins are the counts."""
+    rows = bp.sample(alarm, 60_000, seed=0)
+    if case == "other order":
+        rows["HR"] = rows["HR"].cat.reorder_categories(alarm.states("HR")[::-1])
+    if case == "a gap":
+        rows.loc[7, "HR"] = None
+    weights = np.random.default_rng(0).exponential(size=len(rows))
+    uncompiled, compiled = both_ways(lambda: bp.count(alarm, rows, weights=weights).values())
+    assert uncompiled == compiled
+    for node, counts in zip(alarm.nodes, compiled, strict=True):
+        family = [*alarm.parents(node), node]
+        codes = [rows[v].cat.set_categories(alarm.states(v)).cat.codes for v in family]
+        is_seen, want = np.min(codes, axis=0) >= 0, np.zeros(np.shape(counts))
+        np.add.at(want, tuple(x[is_seen] for x in codes), weights[is_seen])
+        np.testing.assert_allclose(counts, want, rtol=1e-11)

@@ -40,7 +40,7 @@ def dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:
             return array.dictionary_encode()
     # Arrow keeps all strings end to end in `text`; string i is text[offsets[i] : offsets[i + 1]].
     _, offset_bytes, text = array.buffers()
-    if text is None or text.size < 8:  # less than one word
+    if text is None or text.size <= 8:  # a single word would be another type to numba
         return array.dictionary_encode()
     words: Words = np.ndarray(text.size - 7, np.uint64, text, strides=1)
     dtype: type[np.integer] = np.int32 if array.type == pa.string() else np.int64

@@ -18,6 +18,7 @@ from bnlearn_params.arrays import (
     Floats,
     Ints,
     logarithm,
+    plain,
     ranges,
     starts_of,
     summed_by,
@@ -170,7 +171,7 @@ class Components:
         """Yield plain tables for all exact components, then logarithms for those that got NaN."""
         # Positive evidence must not become zero unnoticed. At e⁻⁶⁹⁰ it counts as an underflow.
         evidence = np.exp(np.where(logs > -np.inf, np.maximum(logs, -690), -np.inf))
-        yield Tables(cells, evidence, False), ~self.is_large
+        yield Tables(plain(cells), evidence, False), ~self.is_large
         if (underflowed := np.isnan(log_p)).any():
             yield Tables(logarithm(cells), logs, True), underflowed
 

@@ -18,7 +18,7 @@ from bnlearn_params.arrays import VECTOR, Codes, Flags, Floats, Ints, address, a
 from bnlearn_params.engines.gaussian import PRODUCTS
 from bnlearn_params.threads import in_order
 
-_LONG = 2**14  # columns with more rows than this are summed in vector lanes
+LONG_COLUMN = 2**14  # columns with more rows than this are summed in vector lanes
 _CHUNK = 512  # the rows that the kernel centres at once, which stay in the cache
 _SECONDS_A_PRODUCT = 2e-9
 
@@ -152,12 +152,12 @@ def of_columns(columns: Sequence[Floats]) -> Moments:
     sample = np.array([column[:: rows // 64 + 1] for column in columns])
     # The sample's mean, written so that it is exact for a constant column.
     pivots = sample[:, 0] + (sample - sample[:, :1]).mean(1)
-    is_long = rows > _LONG
+    is_long = rows > LONG_COLUMN
     is_compiled = is_long and PRODUCTS.pays(rows * width**2 * _SECONDS_A_PRODUCT)
     in_lanes = _products_compiled if is_compiled else _products_in_lanes
     task = partial(in_lanes if is_long else _products, columns, pivots)
     with nullcontext() if is_compiled else PRODUCTS.uncompiled():
-        total = reduce(operator.add, in_order(task, spans(rows, 16 * _LONG)))
+        total = reduce(operator.add, in_order(task, spans(rows, 16 * LONG_COLUMN)))
     shift = total[width] / rows
     scatter = total[:width] - rows * np.outer(shift, shift)
     return Moments(np.array([float(rows)]), (pivots + shift)[None], scatter[None])

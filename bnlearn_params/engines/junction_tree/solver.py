@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from bnlearn_params.arrays import GAP, Codes, Floats, Ints, logarithm, ranges
+from bnlearn_params.arrays import GAP, Codes, Floats, Ints, logarithm, plain, ranges
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.components.solver import ComponentSolver
 from bnlearn_params.engines.elimination.pruning import with_free_targets
@@ -47,9 +47,7 @@ def inputs_of(
         starts = graph.scopes.state_start
         for v, vector in likelihoods.items():
             likelihood[starts[v] : starts[v + 1]] = vector[0]
-    if not cells.flags.writeable:  # as after unpickling; numba would compile once more
-        cells = cells.copy()
-    return Inputs(cells.reshape(-1, graph.size), likelihood, codes)
+    return Inputs(plain(cells).reshape(-1, graph.size), likelihood, codes)
 
 
 def plan_for(graph: FactorGraph, roles: Ints, task: Task, rows: int) -> Plan:
