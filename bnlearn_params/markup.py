@@ -20,6 +20,11 @@ _MOST_STATES = 12
 """States of a node that get a column."""
 LEAST_CASES = 0.5
 """A row with fewer cases counts as having no data. EM leaves a fraction of a case in every row."""
+_NEGLIGIBLE = 1e-3
+"""A lower bound under this share of the upper one is shown as about 0."""
+_VANISHED = 1e-12
+"""So is a probability under this, which is a zero that EM had not quite reached."""
+_ABOUT_ZERO = "≈0"
 _NO_DATA_STYLE = ' style="background:rgba(230,159,0,.18)"'
 
 
@@ -131,9 +136,32 @@ def number(value: float) -> str:
     return f"{value:#.2g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
 
 
-def _estimate(value: float, *bounds: float) -> str:
-    interval = f" <small>{'–'.join(map(number, bounds))}</small>" if bounds else ""
-    return number(value) + interval
+def _lower_bound(lower: float, upper: float) -> str:
+    """Format an interval's lower bound. The digits of a vanishing one come from the prior alone."""
+    return _ABOUT_ZERO if 0 < lower < _NEGLIGIBLE * min(upper, 1) else number(lower)
+
+
+def p_value(p: float) -> str:
+    """Format a p-value. NaN means that there was no test."""
+    if np.isnan(p):
+        return ""
+    return "&lt; 0.0001" if p < 1e-4 else number(p)
+
+
+def _estimate(probability: float, *bounds: float) -> str:
+    shown = _ABOUT_ZERO if 0 < probability < _VANISHED else number(probability)
+    if not bounds:
+        return shown
+    return f"{shown} <small>{_lower_bound(*bounds)}–{number(bounds[1])}</small>"
+
+
+def _frame_cell(column: object, value: object, by_column: dict[object, object]) -> str:
+    upper = by_column.get("upper")
+    if not isinstance(value, float):
+        return text(value)
+    if column == "lower" and isinstance(upper, float):
+        return _lower_bound(value, upper)
+    return p_value(value) if column == "p_value" else number(value)
 
 
 def frame_table(title: str, frame: pd.DataFrame, most_rows: int = MOST_ROWS) -> str:
@@ -144,7 +172,8 @@ def frame_table(title: str, frame: pd.DataFrame, most_rows: int = MOST_ROWS) -> 
         labels = [key] if names else []
         if isinstance(frame.index, pd.MultiIndex):
             labels = list(key)
-        cells = (number(x) if isinstance(x, float) else text(x) for x in values)
+        by_column = dict(zip(frame.columns, values, strict=True))
+        cells = (_frame_cell(*cell, by_column) for cell in zip(frame.columns, values, strict=True))
         rows.append(row([*map(text, labels), *cells]))
     return table(title, [*names, *frame.columns], rows, len(frame))
 

@@ -61,15 +61,9 @@ def _rows(graph: Graph, frame: pd.DataFrame, fixed: Collection[int]) -> Iterator
         numbers = [
             old,
             *map(markup.number, (row["new"], row["distance"])),
-            _p_value(row["p_value"]),
+            markup.p_value(row["p_value"]),
         ]
         verdict, look = ("contradicted", ' class="marked"') if row["contradicted"] else ("", "")
         if (v := graph.position(row["node"])) in fixed:
             verdict = f"{verdict}, but fixed" if verdict else "fixed"
         yield markup.row([node_link(graph, v), *words, *numbers, verdict], style=look)
-
-
-def _p_value(p: float) -> str:
-    if math.isnan(p):
-        return ""
-    return "&lt; 0.0001" if p < 1e-4 else markup.number(p)

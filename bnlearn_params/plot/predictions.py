@@ -26,6 +26,8 @@ from bnlearn_params.plot.style import AS_TYPED, BLUE, COLOURS, GREY, ORANGE, Art
 
 _MOST_CURVES = len(COLOURS)
 """With more states than there are colours, only each row's best state is judged."""
+_FEWEST_BIN_CASES = 25
+"""With fewer cases, a bin's frequency is mostly noise: its standard error can pass 0.1."""
 _MOST_TICKS = 8
 _MOST_SUGGESTED = 5000
 """How many subjects are searched for a name that is near an unknown one."""
@@ -44,9 +46,10 @@ def calibration(
     """Plot how often each state of a target occurs, against its predicted probability.
 
     This is a reliability diagram, in which a calibrated model follows the diagonal. Rows are
-    binned by tenths of probability, and each bin has a 95% interval for its frequency. Of two
-    states only the second is drawn, and of more than seven only each row's best. For a continuous
-    target, the plot shows how often central intervals hold the true value, against their level.
+    binned by tenths of probability, and neighbouring bins are merged until each has 25 cases. Each
+    has a 95% interval for its frequency. Of two states only the second is drawn, and of more than
+    seven only each row's best. For a continuous target, the plot shows how often central intervals
+    hold the true value, against their level.
 
     Parameters
     ----------
@@ -120,6 +123,20 @@ def horizon(ahead: int | None) -> str:
     return ", 1 step ahead" if ahead == 1 else f", {ahead:,} steps ahead"
 
 
+def _merged_bins(
+    predicted: Floats, happened: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return `reliability`, with each small bin merged into the smaller of its neighbours."""
+    cases, *means = reliability(predicted, happened, weights)
+    sums = np.array([cases, *(cases * mean for mean in means)])
+    while sums.shape[1] > 1 and sums[0].min() < _FEWEST_BIN_CASES:
+        smallest = int(sums[0].argmin())
+        neighbours = [k for k in (smallest - 1, smallest + 1) if 0 <= k < sums.shape[1]]
+        sums[:, min(neighbours, key=lambda k: sums[0, k])] += sums[:, smallest]
+        sums = np.delete(sums, smallest, axis=1)
+    return sums[0], sums[1] / sums[0], sums[2] / sums[0]
+
+
 def _reliability_curves(
     graph: Graph, v: int, scores: Scores, weights: Floats
 ) -> dict[str, tuple[Floats, Floats, Floats]]:
@@ -133,12 +150,12 @@ def _reliability_curves(
         coverage = is_inside @ weights / weights.sum()
         return {"within the central interval": (np.full(9, weights.sum()), levels, coverage)}
     if graph.cards[v] > _MOST_CURVES:
-        return {"the best state": reliability(columns["confidence"], columns["accuracy"], weights)}
+        return {"the best state": _merged_bins(columns["confidence"], columns["accuracy"], weights)}
     # Of two states, the first one's curve would only mirror the second's.
     codes = [1] if graph.cards[v] == 2 else range(graph.cards[v])
     labels = graph.states(v).labels
     return {
-        str(labels[k]): reliability(columns["probabilities"][:, k], columns["truth"] == k, weights)
+        str(labels[k]): _merged_bins(columns["probabilities"][:, k], columns["truth"] == k, weights)
         for k in codes
     }
 

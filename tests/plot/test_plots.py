@@ -14,6 +14,7 @@ from matplotlib.text import Text
 from scipy import stats
 
 import bnlearn_params as bp
+from bnlearn_params import markup
 from bnlearn_params.cli import main
 from bnlearn_params.plot.placement import place
 from tests import oracle
@@ -129,9 +130,48 @@ def test_the_calibration_plot_of_a_true_model_follows_the_diagonal(asia):
 def test_the_calibration_plot_of_a_wrong_model_shows_the_frequencies():
     graph = bp.Structure("[a][b|a]", states={"a": [0, 1], "b": [0, 1]})
     network = bp.Network(graph, {"a": [0.5, 0.5], "b": [[0.85, 0.15], [0.25, 0.75]]})
-    data = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "w": [4, 6, 7, 3]})
+    data = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "w": [40, 60, 70, 30]})
     curve = bp.plot.calibration(network, data, "b", weights="w").lines[-1]
     assert curve.get_xydata() == pytest.approx(np.array([[0.15, 0.6], [0.75, 0.3]]))
+
+
+@pytest.mark.parametrize("rows", [10, 117, 5000])
+def test_a_calibration_plot_merges_small_bins_and_loses_no_case(rows):
+    risks = np.linspace(0.05, 0.95, 10)
+    graph = bp.Structure("[a][b|a]", states={"a": range(10), "b": [0, 1]})
+    network = bp.Network(graph, {"a": [0.1] * 10, "b": np.column_stack([1 - risks, risks])})
+    data = bp.sample(network, rows, seed=0).astype(int)
+    said, seen = bp.plot.calibration(network, data, "b").lines[-1].get_data()
+    assert len(said) == {10: 1, 117: 3, 5000: 10}[rows]
+
+    # Each point is a run of neighbouring risks, and the runs cover all rows.
+    start = 0
+    for point in zip(said, seen, strict=True):
+        runs = {stop: data[data["a"].between(start, stop - 1)] for stop in range(10, start, -1)}
+        start = next(
+            stop
+            for stop, run in runs.items()
+            if len(run) and np.allclose(point, [risks[run["a"]].mean(), run["b"].mean()])
+        )
+        assert len(runs[start]) >= min(rows, 25)
+    assert start == 10
+
+
+def test_the_report_shows_a_vanishing_bound_as_about_zero(tmp_path):
+    graph = bp.Structure("[a][b|a]", states={"a": [0, 1], "b": [0, 1]})
+    model = bp.fit(graph, {"a": [0, 1] * 50, "b": [0, 1] * 50}, prior=bp.priors.Symmetric(0.1))
+    lower, upper = (bound[0, 1] for bound in model.posterior("b").interval(0.95))
+    assert 0 < lower < 1e-15
+    bp.write_report(model, tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert f"<small>≈0–{upper:.3f}</small>" in page
+    assert f"{lower:.1e}" not in page
+
+
+def test_a_small_bound_that_the_data_supports_keeps_its_digits():
+    frame = pd.DataFrame({"lower": [2e-7, 1e-19, -3e-9], "upper": [9e-7, 0.02, 0.5]})
+    shown = markup.frame_table("", frame)
+    assert [x in shown for x in ("2.0e-07", "1.0e-19", "≈0", "-3.0e-09")] == [1, 0, 1, 1]
 
 
 def test_judging_takes_unknown_labels_and_weights_alike(asia, cases, tmp_path):
