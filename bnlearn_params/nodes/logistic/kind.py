@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 from bnlearn_params.engines.factor_graph import MOST_AXES
@@ -57,7 +57,9 @@ class Logistic(RegressionKind):
 
     ordinal: bool = False
     terms: TermsLike = None
+    _: KW_ONLY
     absorbing: tuple[Label, ...] | None = None
+
     saved_as = "logistic"
 
     def __post_init__(self) -> None:
