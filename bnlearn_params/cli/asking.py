@@ -37,6 +37,7 @@ from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction
 from bnlearn_params.inference.forecasts import COLUMNS, block_intervals
 from bnlearn_params.inference.imputation import drawn_blocks, imputed_blocks
+from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
 from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.sampling import categorical, sample_blocks
 from bnlearn_params.model.posterior import Model, posterior_of
@@ -257,6 +258,7 @@ def predict(
     def frames() -> Iterator[pd.DataFrame]:
         scoring = Scoring(ahead=ahead)
         for rows, raws in scored_blocks(graph, files.open(data), unknown, [v], others=others):
+            warn_of_non_normal_roots(posterior_of(model), [v], rows)
             frame = prediction.in_data_order(_predictions(model, rows, v, scoring, level), rows)
             for k, name in enumerate(copied):
                 cells = [cell_values(raw.labelled(other_key(k)), raw) for raw in raws]

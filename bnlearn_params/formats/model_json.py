@@ -291,7 +291,7 @@ def _read_prior_rule(fit: Json) -> int:
     return rule
 
 
-def _read_history(report: Json) -> FitHistory:
+def _read_history(report: Json, nodes: int) -> FitHistory:
     """The fields that version 1 lacks are empty or 0 there."""
     fields: dict[str, Any] = {"converged": bool(report["converged"])}
     fields["iterations"] = whole_number("iterations", report["iterations"], 0)
@@ -305,6 +305,7 @@ def _read_history(report: Json) -> FitHistory:
         (whole_number("A fingerprint", fingerprint, 0), nonnegative_number("A decay", weight, 1))
         for fingerprint, weight in report.get("ancestors", ())
     )
+    fields["non_normal_roots"] = positions(report.get("non_normal_roots", ()), nodes)
     return FitHistory(**fields, design=str(report.get("design", "")))
 
 
@@ -357,5 +358,5 @@ def _read_fit(joint: Joint, fit: Json, version: int) -> Fit:
         stored = of_tables, *(numbers if len(numbers) else None for numbers in others)
     cases = dict(_read_cases(assembly, entry) for entry in fit.get("cases", ()))
     information = _read_information(joint, fit["information"]) if "information" in fit else None
-    history = _read_history(report)
+    history = _read_history(report, len(joint.graph.nodes))
     return Fit(joint, config, sufficient, available, stored, history, cases, Deferred(information))

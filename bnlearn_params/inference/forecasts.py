@@ -16,6 +16,7 @@ from bnlearn_params.errors import StructureError, tail_probability
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.time import First
+from bnlearn_params.inference.non_normal_roots import non_normal_roots
 from bnlearn_params.inference.pooling import pooled_mixtures
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures, over_blocks
 from bnlearn_params.model.assembly import Joint
@@ -277,4 +278,6 @@ def predict_interval(
     if _bayes_fit(posterior):
         posterior.warn_if_poor([v])
     answer = partial(block_intervals, network, tail=tail)
-    return over_blocks(answer, graph, data, v, unknown=unknown, ahead=ahead)
+    return over_blocks(
+        answer, graph, data, v, unknown=unknown, ahead=ahead, roots=non_normal_roots(posterior)
+    )

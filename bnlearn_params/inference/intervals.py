@@ -19,6 +19,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.delta_method import Linearisation, beta_columns, gradients, linearised
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in, findings_of
+from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
 from bnlearn_params.inference.one_case import answers_by_draw, probabilities, query_solver
 from bnlearn_params.inference.pooling import pooled_case
 from bnlearn_params.inference.refusals import warn_if_approximate
@@ -87,6 +88,7 @@ def credible_interval(
     if posterior.interval_name == "confidence":
         columns[0] = answers_by_draw(graph, posterior.thetas, targets, case).joint[0]
         columns[2:] = reaching(columns[2:], columns[0])
+    warn_of_non_normal_roots(posterior, targets, case.row)
     posterior.warn_if_poor([*targets, *case.roles.nonzero()[0].tolist()])
     if index is None:
         index = label_index([graph.nodes[targets[0]]])

@@ -5,7 +5,7 @@ is cut again into batches, each with a `Solver` that is planned once. It is run 
 `joints`, which are a posterior's `predictive`, and `pooling.py` combines their answers.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -36,6 +36,7 @@ from bnlearn_params.errors import (
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference import pooling
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_if_integrated_over
 from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.pooling import DrawnMixtures
 from bnlearn_params.inference.refusals import ImpossibleRows, naming, warn_if_approximate
@@ -222,19 +223,28 @@ def over_blocks(
     *,
     unknown: str,
     ahead: int | None = None,
+    roots: Collection[int] = (),
 ) -> pd.DataFrame:
     """Join `answer(rows, v, scoring)` over the blocks of the data.
 
-    A Dask frame stays lazy, so `answer` must be something that can be pickled.
+    A Dask frame stays lazy, so `answer` must be something that can be pickled. `roots` are the
+    model's `non_normal_roots`.
     """
     check_ahead(graph, ahead)
     table: pd.DataFrame = data if graph.is_dynamic else table_of(data)
     if is_dask_frame(table):
-        on_partition = OnWorker(partial(over_blocks, answer, graph, v=v, unknown=unknown))
+        on_partition = OnWorker(
+            partial(over_blocks, answer, graph, v=v, unknown=unknown, roots=roots)
+        )
         empty = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in table.dtypes.items()})
         return table.map_partitions(on_partition, meta=on_partition(empty), enforce_metadata=False)
     scoring, blocks = Scoring(ahead=ahead), scored_blocks(graph, table, unknown, [v])
-    result = joined((in_data_order(answer(rows, v, scoring), rows) for rows, _ in blocks), table)
+
+    def answered(rows: Rows) -> pd.DataFrame:
+        warn_if_integrated_over(graph, roots, [v], [rows])
+        return in_data_order(answer(rows, v, scoring), rows)
+
+    result = joined((answered(rows) for rows, _ in blocks), table)
     scoring.warn()
     return result
 
@@ -277,10 +287,10 @@ def predict_proba(
     0     0.646  0.354
     1     0.010  0.990
     """
-    joints = posterior_of(network).predictive
-    graph, answer = joints[0].graph, partial(block_probabilities, joints)
-    v = discrete_target(graph, target)
-    return over_blocks(answer, graph, data, v, unknown=unknown, ahead=ahead)
+    posterior = posterior_of(network)
+    graph, answer = posterior.graph, partial(block_probabilities, posterior.predictive)
+    v, roots = discrete_target(graph, target), non_normal_roots(posterior)
+    return over_blocks(answer, graph, data, v, unknown=unknown, ahead=ahead, roots=roots)
 
 
 def predict(
@@ -319,9 +329,10 @@ def predict(
     >>> bp.predict(bp.example("asia"), patients, "lung").tolist()
     ['yes', 'no']
     """
-    joints = posterior_of(network).predictive
-    graph, answer = joints[0].graph, partial(_block_predictions, joints)
-    return over_blocks(answer, graph, data, graph.position(target), unknown=unknown, ahead=ahead)
+    posterior = posterior_of(network)
+    graph, answer = posterior.graph, partial(_block_predictions, posterior.predictive)
+    v, roots = graph.position(target), non_normal_roots(posterior)
+    return over_blocks(answer, graph, data, v, unknown=unknown, ahead=ahead, roots=roots)
 
 
 def block_log_likelihood(joints: Sequence[Joint], rows: Rows, scoring: Scoring) -> Floats:

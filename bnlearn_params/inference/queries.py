@@ -9,9 +9,14 @@ import pandas as pd
 
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.completion import best_completions
-from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
+from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in, read_evidence
 from bnlearn_params.inference.mixture_distribution import MixtureDistribution
 from bnlearn_params.inference.mixtures import distribution_of
+from bnlearn_params.inference.non_normal_roots import (
+    non_normal_roots,
+    warn_of_non_normal_roots,
+    warn_of_shapes,
+)
 from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.predictive import (
     predictive_answer,
@@ -60,6 +65,8 @@ def query(network: Model, target: Targets, evidence: EvidenceLike = None) -> Any
     joints = predictive_of(network)
     targets, index = read_targets(joints[0].graph, target)
     case = evidence_in(joints[0], evidence)
+    if case.row.reals:  # a small query of tables would notice even the cost of looking
+        warn_of_non_normal_roots(posterior_of(network), targets, case.row)
     if index is None:
         return _distributions(joints, targets, case)[0]
     p, is_approximate, errors = predictive_answer(joints, targets, case)
@@ -104,7 +111,12 @@ def marginals(network: Model, evidence: EvidenceLike = None) -> dict[Label, Any]
     >>> answers["bronc"].round(3).to_dict()
     {'yes': 0.6, 'no': 0.4}
     """
-    return marginals_under(predictive_of(network), evidence)
+    results = marginals_under(predictive_of(network), evidence)
+    posterior = posterior_of(network)
+    if roots := non_normal_roots(posterior):
+        numbers = read_evidence(posterior.graph, evidence).numbers
+        warn_of_shapes(posterior.graph, set(roots).difference(numbers))
+    return results
 
 
 def marginals_under(joints: Sequence[Joint], evidence: EvidenceLike) -> dict[Label, Any]:

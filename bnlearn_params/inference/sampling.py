@@ -30,6 +30,7 @@ from bnlearn_params.errors import (
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_of_shapes
 from bnlearn_params.inference.pooling import draw_weights
 from bnlearn_params.inference.refusals import naming, warn_if_approximate
 from bnlearn_params.model.assembly import Joint
@@ -181,11 +182,13 @@ def sample_blocks(
     steps: int | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of `sample` a block at a time. No sequence is cut apart."""
-    joints = posterior_of(network).predictive
-    graph = joints[0].graph
+    posterior = posterior_of(network)
+    joints, graph = posterior.predictive, posterior.graph
     _check_steps(graph, evidence, steps)
     n, length = whole_number("n", n, 0), 1 if steps is None else whole_number("steps", steps, 1)
-    sampler = _Sampler(joints, seed, evidence_in(joints[0], evidence) if steps is None else None)
+    case = evidence_in(joints[0], evidence) if steps is None else None
+    warn_of_shapes(graph, set(non_normal_roots(posterior)).difference(case.numbers if case else ()))
+    sampler = _Sampler(joints, seed, case)
     names, row_bytes = ["id", "time", *graph.nodes[: graph.width]], 16 + 8 * graph.width
     if steps is None:
         names = names[2:]

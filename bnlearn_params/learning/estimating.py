@@ -39,7 +39,7 @@ from bnlearn_params.learning.partial_files import warn_of_unobserved_decisions
 from bnlearn_params.learning.problem import Point, Problem
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.search.race import run_em
-from bnlearn_params.learning.shapes import warn_if_not_normal
+from bnlearn_params.learning.shapes import note_on_covariates, warn_if_not_normal
 from bnlearn_params.learning.updating import Past, warn_if_moved, warn_if_stale, zeros_kept
 from bnlearn_params.model.assembly import Joint, Statistics, assembly_of
 from bnlearn_params.model.cases import Cases
@@ -228,7 +228,9 @@ def _finished(
         history = replace(history, design=rows.sample.description)
     sufficient = replace(sufficient, statistics=estimate.statistics)
     joint = Joint(graph, theta)
-    warn_if_not_normal(joint, reading.sample, config.fixed)
+    history = _with_covariates(
+        history, warn_if_not_normal(joint, reading.sample, config.fixed), past
+    )
     if request.checks_shapes:
         warn_of_undeclared(joint, reading.changes, config.fixed)
     fit = Fit(
@@ -239,6 +241,13 @@ def _finished(
     elif past:
         warn_if_stale(past, fit)
     return with_information(fit, rows)
+
+
+def _with_covariates(history: FitHistory, found: dict[int, str], past: Past | None) -> FitHistory:
+    """Note the roots that are far from normal. An update keeps those of the old rows."""
+    roots = tuple(sorted({*found, *(past.fit.history.non_normal_roots if past else ())}))
+    notes = (note_on_covariates(found),) if found else ()
+    return replace(history, notes=history.notes + notes, non_normal_roots=roots)
 
 
 def _in_own_units(history: FitHistory, log_jacobian: float) -> FitHistory:

@@ -53,7 +53,7 @@ from bnlearn_params.learning.problem import Problem
 from bnlearn_params.learning.reading import Reading, require_rows
 from bnlearn_params.learning.relabelling import align_labels
 from bnlearn_params.learning.search.race import modes
-from bnlearn_params.learning.shapes import warn_if_not_normal
+from bnlearn_params.learning.shapes import note_on_covariates, warn_if_not_normal
 from bnlearn_params.learning.shared_draws import with_shared_trends
 from bnlearn_params.model.assembly import Assembly, Joint, assembly_of
 from bnlearn_params.model.counts import Counts
@@ -162,7 +162,9 @@ def sample_posterior(
         unaligned = align_labels(sampler.problem(), thetas, first)
         _warn_if_chains_disagree(PosteriorDraws(drawn), unaligned)
     mean = Joint(graph, thetas[0].mean(0))
-    warn_if_not_normal(mean, reading.sample, config.fixed)
+    if covariates := warn_if_not_normal(mean, reading.sample, config.fixed):
+        # Draws keep no history, so no later answer could warn of them.
+        warn(f"{note_on_covariates(covariates)} For other answers, transform or bin them.")
     warn_of_undeclared(mean, reading.changes, config.fixed)
     thetas = with_shared_trends(estimators, thetas, reading.weight, random)
     return PosteriorDraws(drawn._replace(thetas=thetas))

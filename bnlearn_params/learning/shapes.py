@@ -46,11 +46,14 @@ class _Fitted(NamedTuple):
     codes: dict[int, Codes]
 
 
-def warn_if_not_normal(joint: Joint, sample: Pilot, fixed: Collection[int]) -> None:
-    """Give one warning each for the heaped nodes, the skewed ones, and the covariates of either."""
+def warn_if_not_normal(joint: Joint, sample: Pilot, fixed: Collection[int]) -> dict[int, str]:
+    """Give one warning for the heaped nodes and one for the skewed ones, but for covariates.
+
+    Those are returned, each with its description, since their shape seldom matters.
+    """
     graph, skewed, heaped, covariates = joint.graph, dict[int, str](), {}, {}
     if not len(sample):
-        return
+        return {}
     for scope, density in zip(joint.factors.density_scopes, joint.values.densities, strict=True):
         v = scope.variable
         if not scope.is_linear_gaussian or v in fixed or v >= graph.width:
@@ -79,13 +82,14 @@ def warn_if_not_normal(joint: Joint, sample: Pilot, fixed: Collection[int]) -> N
             "predictive intervals will be poor, though means suffer less. "
             + _remedy(graph, sample, next(iter(skewed)))
         )
-    if covariates:
-        warn(
-            f"Some roots are skewed or heaped: {_some(covariates)}. That does no harm to their "
-            f"children's regressions, or to an effect with {advice('data=', '--data')}. For "
-            "answers in which one is unobserved, give it "
-            + advice("a transform, or Bins.", "--transform, or --bins.")
-        )
+    return covariates
+
+
+def note_on_covariates(covariates: dict[int, str]) -> str:
+    return (
+        f"Some roots are skewed or heaped: {_some(covariates)}. That does no harm to their "
+        "children's regressions, or to any answer in which they are observed."
+    )
 
 
 def _is_covariate(graph: Graph, v: int, sample: Pilot) -> bool:

@@ -30,7 +30,8 @@ class FitHistory:
     `skipped_steps` counts the steps of sequences that had no row, over the fit and every update.
     After an update, `first_rows` counts the rows of the fit that it goes back to. `ancestors`
     has the `Fit.fingerprint` of that fit and of the latest updates, each with the weight that its
-    cases have left. `design` describes a survey.
+    cases have left. `design` describes a survey. `non_normal_roots` are the Gaussian roots that
+    were always observed, and skewed or heaped.
     """
 
     objective: tuple[float, ...] = ()
@@ -47,6 +48,7 @@ class FitHistory:
     design: str = ""
     starts: int = 0
     starts_at_best: int = 0
+    non_normal_roots: tuple[int, ...] = ()
 
 
 _FILES = re.compile(r"(.+?\.\w+|.+)(?: or |$)")

@@ -94,14 +94,64 @@ def test_site_codes_are_told_from_whole_amounts(name, values, are_codes):
             fit()
 
 
-def test_a_covariates_warning_says_that_its_child_is_unharmed():
+@pytest.fixture(scope="module")
+def with_covariate():
+    """A skewed x is always observed. It acts on y and z, and not on t."""
     random = np.random.default_rng(0)
-    frame = pd.DataFrame({"x": random.lognormal(size=500), "y": random.normal(size=500)})
+    frame = pd.DataFrame({"x": random.lognormal(size=500), "t": random.integers(2, size=500)})
+    frame["y"] = frame["x"] + frame["t"] + random.normal(size=500)
+    frame["z"] = (frame["x"] + frame["t"] + random.logistic(size=500) > 2) * 1
+    kinds = {"x": Gaussian(), "y": Gaussian(terms="additive"), "z": bp.kinds.Logistic()}
+    return bp.fit(bp.Structure("[x][t][y|x:t][z|x:t]", kinds=kinds), frame), frame
+
+
+def test_a_skewed_covariate_is_noted_and_draws_no_warning_while_it_is_observed(with_covariate):
+    model, frame = with_covariate
+    assert any("'x' (skewness" in note for note in model.report.notes)
+    bp.query(model, "t"), bp.query(model, "y", {"x": 2}), bp.query(bp.do(model, {"x": 2}), "y")
+    bp.credible_interval(model, "z", {"x": 2}), bp.marginals(model, {"x": 2, "t": 0})
+    bp.effect(model, "z", "t", data=frame), bp.effect(model, "y", "x", values=[0, 1])
+    bp.effect(model, "y", "t")  # an additive mean needs only the mean of x
+    bp.predict(model, frame, "y"), bp.predict_proba(model, frame, "z")
+    bp.impute(model, frame.assign(y=None)), bp.sample(model, 2, evidence={"x": 2})
+    with pytest.warns(bp.BayesNetWarning, match="badly skewed in 'x'"):
+        bp.fit(
+            model.structure, frame.assign(x=frame["x"].mask(frame.index < 50)), missing="available"
+        )
+
+
+@pytest.mark.filterwarnings("ignore::bnlearn_params.ApproximationWarning")
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model, rows: bp.query(model, "y"),
+        lambda model, rows: bp.query(model, "t", {"y": 3}),
+        lambda model, rows: bp.query(bp.do(model, {"t": 1}), "y"),
+        lambda model, rows: bp.marginals(model),
+        lambda model, rows: bp.credible_interval(model, "z"),
+        lambda model, rows: bp.effect(model, "z", "t"),
+        lambda model, rows: bp.effect(model, "z", "t", data=rows),
+        lambda model, rows: bp.predict(model, rows, "y"),
+        lambda model, rows: bp.predict_proba(model, rows, "t"),
+        lambda model, rows: bp.predict_interval(model, rows, "x"),
+        lambda model, rows: bp.impute(model, rows),
+        lambda model, rows: bp.impute(model, rows, draws=2),
+        lambda model, rows: bp.sample(model, 2),
+    ],
+)
+def test_an_answer_that_needs_a_covariates_shape_warns(with_covariate, ask, tmp_path):
+    model, frame = with_covariate
+    bp.save(bp.update(model, frame[:5]), tmp_path / "model.json")
+    rows = frame[:20].assign(x=frame["x"][:19])
+    with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal"):
+        ask(bp.load(tmp_path / "model.json"), rows)
+
+
+def test_draws_warn_of_a_skewed_covariate_at_once(with_covariate):
+    _, frame = with_covariate
     graph = bp.Structure("[x][y|x]", kinds=dict.fromkeys("xy", Gaussian()))
     with pytest.warns(bp.BayesNetWarning, match=r"roots .* 'x' \(skewness .* no harm"):
-        bp.fit(graph, frame)
-    with pytest.warns(bp.BayesNetWarning, match="badly skewed in 'x'"):
-        bp.fit(graph, frame.assign(x=frame["x"].mask(frame.index < 50)))
+        bp.sample_posterior(graph, frame, draws=20, seed=0)
 
 
 def test_a_frequency_table_is_judged_as_its_rows_are():

@@ -23,11 +23,15 @@ from bnlearn_params.graph.transforms import Log
 from bnlearn_params.inference.causal import contrasts, warnings
 from bnlearn_params.inference.causal.contrasts import SCALES, Marginal, Scale, contrast_bounds
 from bnlearn_params.inference.causal.interventions import is_lottery, read_setting
-from bnlearn_params.inference.causal.roots import warn_if_parents_are_dependent
+from bnlearn_params.inference.causal.roots import (
+    is_additive_in_roots,
+    warn_if_parents_are_dependent,
+)
 from bnlearn_params.inference.causal.worlds import World
 from bnlearn_params.inference.delta_method import Linearisation, linearised
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, findings_of, read_evidence
 from bnlearn_params.inference.intervals import by_line, labelled, parameter_draws, reaching
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_if_integrated_over
 from bnlearn_params.inference.pooling import pooled_case
 from bnlearn_params.inference.refusals import warn_if_approximate
 from bnlearn_params.inference.surrogate import answers_by_line
@@ -205,6 +209,9 @@ def _warn(
     warnings.warn_if_extrapolated(posterior, cause, target, settings, rows)
     warnings.warn_if_shrunk(posterior, cause, target)
     warn_if_parents_are_dependent(posterior, cause, target, observed, has_data=has_data)
+    if observed or not is_additive_in_roots(posterior.graph, cause, target):
+        roots = set(non_normal_roots(posterior)) - {cause}
+        warn_if_integrated_over(posterior.graph, roots, [target], rows)
     posterior.warn_if_poor({cause, target, *observed})
 
 

@@ -19,7 +19,7 @@ def warn_if_parents_are_dependent(
 ) -> None:
     """Test each pair of parents that the graph holds independent, and that the effect averages."""
     graph = posterior.graph
-    if not posterior.learned.fit or (not observed and _is_additive_in_roots(graph, cause, target)):
+    if not posterior.learned.fit or (not observed and is_additive_in_roots(graph, cause, target)):
         return
     relevant = _ancestors_once_set(graph, cause, target)
 
@@ -67,7 +67,7 @@ def _ancestors_once_set(graph: Graph, cause: int, target: int) -> set[int]:
     return found
 
 
-def _is_additive_in_roots(graph: Graph, cause: int, target: int) -> bool:
+def is_additive_in_roots(graph: Graph, cause: int, target: int) -> bool:
     """Whether the target's mean is a sum over parents that are roots, or the cause.
 
     It then depends only on the distribution of each, and not on how they go together.
