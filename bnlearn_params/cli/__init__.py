@@ -1,8 +1,8 @@
 """The `bnlearn-params` command: a thin layer of Typer over the library.
 
-Each subcommand is a function in `learning.py`, `asking.py` or `judging.py`. Typer makes its
-arguments and flags from the function's annotations, and shows its docstring as the help. Text is
-turned into the library's values in `parsing.py` and `spec.py`, and results go out through
+A subcommand is a function in `learning.py`, `asking.py`, `over_time.py` or `judging.py`. Typer
+makes its arguments and flags from the function's annotations, and shows its docstring as the help.
+Text is turned into the library's values in `parsing.py` and `spec.py`, and results go out through
 `printing.py` and `writing.py`. Whatever the public API can do is called through it, as `bp`.
 """
 
@@ -14,7 +14,7 @@ from typing import Annotated
 from typer import Abort, Exit, Option, Typer
 
 import bnlearn_params as bp
-from bnlearn_params.cli import asking, judging, learning
+from bnlearn_params.cli import asking, judging, learning, over_time
 from bnlearn_params.cli.option_groups import with_groups
 from bnlearn_params.cli.printing import printable
 from bnlearn_params.errors import BayesNetError, speaking_of_flags
@@ -25,7 +25,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (*learning.COMMANDS, *asking.COMMANDS, *judging.COMMANDS):
+for _command in (*learning.COMMANDS, *asking.COMMANDS, *over_time.COMMANDS, *judging.COMMANDS):
     app.command()(with_groups(_command))
 
 

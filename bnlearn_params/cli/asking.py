@@ -124,40 +124,6 @@ def query(
     print(_as_json(answer, nodes, findings, interval) if as_json else f"{title}\n{aligned(answer)}")
 
 
-def transitions(
-    network: options.NetworkPath,
-    node: Annotated[str, Argument(help="A node that has its own last step as a parent.")],
-    given: Annotated[
-        list[str] | None, Argument(help="Other parents to hold, as node=state or node=number.")
-    ] = None,
-    *,
-    steps: Annotated[int, Option(help="The span, in time steps.")] = 1,
-    level: options.Level = 0.95,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """Print P(node after some steps | node now), with intervals.
-
-    Its other parents are held at one value throughout. A discrete one that is not given gets a
-    table for each of its states.
-    """
-    model = read_model(network)
-    held = evidence_from(model, given)
-    frame = bp.transition_table(model, node, steps, given=held, level=level, seed=seed)
-    sort = frame.attrs.get("interval", "")
-    frame = frame if sort else frame[["probability"]]
-    rows = []
-    for (*states, start, end), numbers in zip(frame.index, frame.to_dict("records"), strict=True):
-        parents = held | dict(zip(frame.index.names, states, strict=False))
-        rows.append({"given": parents, "from": start, "to": end, **numbers})
-    interval = {"level": level, "interval": sort} if sort else {}
-    span = f"{steps:,} step{'s' * (steps != 1)}"
-    conditions = f", given {', '.join(given)}" if given else ""
-    title = printable(f"Transitions of {node} over {span}{conditions}{interval_note(sort, level)}")
-    document = {"node": node, "steps": steps, **interval, "transitions": rows}
-    print_result(as_json, document, f"{title}\n{aligned(frame)}")
-
-
 def show(
     network: options.NetworkPath,
     node: Annotated[list[str] | None, Argument(help="Nodes to show; by default all.")] = None,
@@ -325,4 +291,4 @@ def convert(
     print_result(as_json, document, f"Wrote {document['nodes']} nodes to {printable(output)}")
 
 
-COMMANDS = query, transitions, show, sample, score, predict, impute, convert
+COMMANDS = query, show, sample, score, predict, impute, convert

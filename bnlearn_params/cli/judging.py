@@ -9,7 +9,7 @@ from typer import Argument, Option
 import bnlearn_params as bp
 from bnlearn_params import markup
 from bnlearn_params.cli import options
-from bnlearn_params.cli.option_groups import DataOptions
+from bnlearn_params.cli.option_groups import DataOptions, WeightOptions
 from bnlearn_params.cli.parsing import evidence_from, read_baseline, read_model, setting_from
 from bnlearn_params.cli.printing import aligned, interval_note, print_result, printable
 from bnlearn_params.cli.steps import over_steps
@@ -33,14 +33,14 @@ def evaluate(
     files: DataOptions,
     target: options.ScoredTarget = None,
     ahead: options.Ahead = None,
-    weights: options.Weights = None,
+    weighting: WeightOptions,
     unknown: options.Unknown = "error",
     as_json: options.Json = False,
 ) -> None:
     """Score a model on data: its likelihood, or how well it predicts a target."""
     model = read_model(network)
     scores = bp.evaluate(
-        model, files.open(data), target, ahead=ahead, weights=weights, unknown=unknown
+        model, files.open(data), target, ahead=ahead, weights=weighting.read(), unknown=unknown
     )
     print_result(as_json, scores.to_dict(), aligned(scores.rename_axis("metric").to_frame()))
 
@@ -104,7 +104,7 @@ def effect(
     data: Annotated[Path | None, Option(help="Average over the rows of this file.")] = None,
     files: DataOptions,
     scale: Annotated[str, Option(help="difference, ratio or odds_ratio.")] = "difference",
-    weights: options.Weights = None,
+    weighting: WeightOptions,
     unknown: options.Unknown = "error",
     level: options.Level = 0.95,
     seed: options.Seed = 0,
@@ -127,7 +127,7 @@ def effect(
         seed=seed,
         data=files.open(data) if data else None,
         scale=scale,
-        weights=weights,
+        weights=weighting.read(),
         unknown=unknown,
     )
     records = frame.reset_index(allow_duplicates=True).to_dict("records")
@@ -187,7 +187,9 @@ def report(
     output: Annotated[Path, Argument(help="The HTML file to write.")],
     *,
     files: DataOptions,
-    test: Annotated[Path | None, Option(help="Data to score the model on, best held out.")] = None,
+    test: Annotated[
+        Path | None, Option("--data", "--test", help="Data to score it on, best held out.")
+    ] = None,
     target: options.ScoredTarget = None,
     ahead: options.Ahead = None,
     weights: options.Weights = None,

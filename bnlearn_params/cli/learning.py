@@ -7,7 +7,7 @@ from typer import Option
 
 import bnlearn_params as bp
 from bnlearn_params.cli import options
-from bnlearn_params.cli.option_groups import DataOptions, ModelOptions
+from bnlearn_params.cli.option_groups import DataOptions, ModelOptions, WeightOptions
 from bnlearn_params.cli.parsing import read_baseline, read_model
 from bnlearn_params.cli.printing import aligned, print_network, print_result, printable
 from bnlearn_params.cli.saving import SaveOptions
@@ -21,9 +21,6 @@ from bnlearn_params.model.posterior import Model
 _EM = bp.EMOptions()
 """The defaults of the flags for EM."""
 
-_IsSurvey = Annotated[bool, Option("--survey", help="--weights are sampling weights.")]
-_Cluster = Annotated[str | None, Option(help="A survey's column of clusters.")]
-_Strata = Annotated[str | None, Option(help="A survey's column of strata.")]
 _Report = Annotated[Path | None, Option(help="Write a self-contained HTML page.")]
 _Prior = Annotated[
     str | None,
@@ -54,14 +51,6 @@ def _note_unheard_expert(model: bp.FittedNetwork, has_prior: bool) -> None:
         )
 
 
-def _weights(
-    column: str | None, is_survey: bool, cluster: str | None, strata: str | None
-) -> bp.Survey | str | None:
-    if is_survey or cluster is not None or strata is not None:
-        return bp.Survey(column, cluster=cluster, strata=strata)
-    return column
-
-
 def fit(
     structure: options.StructureText,
     data: options.DataPaths,
@@ -72,9 +61,7 @@ def fit(
     saving: SaveOptions,
     method: Annotated[str, Option(help="mle, map or bayes.")] = "bayes",
     prior: _Prior = None,
-    survey: _IsSurvey = False,
-    cluster: _Cluster = None,
-    strata: _Strata = None,
+    weighting: WeightOptions,
     max_iter: options.MaxIter = _EM.max_iter,
     tol: options.Tol = _EM.tol,
     restarts: Annotated[
@@ -96,7 +83,7 @@ def fit(
     earlier = _baseline_for(report, baseline)
     graph, spec, keywords = choices.read(structure)
     keywords |= {"method": method, "prior": spec.priors_for(graph, prior)}
-    keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
+    keywords["weights"] = weighting.read()
     em = bp.EMOptions(max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
     model = bp.fit(graph, files.open(*data, na=spec.na), em=em, threads=threads, **keywords)
     if output:
@@ -116,6 +103,7 @@ def sample_posterior(
     choices: ModelOptions,
     output: Annotated[Path | None, Option("--output", "-o", help="Save them as .json.")] = None,
     prior: _Prior = None,
+    weights: options.Weights = None,
     draws: Annotated[int, Option(help="Draws to keep from each chain.")] = 1000,
     chains: Annotated[int, Option(help="Independent chains.")] = 4,
     start: Annotated[str | None, Option(help="A model at which every chain begins.")] = None,
@@ -131,7 +119,7 @@ def sample_posterior(
     keywords |= {"prior": spec.priors_for(graph, prior), "draws": draws, "chains": chains}
     first = None if start is None else as_network(read_model(start))
     cases = files.open(*data, na=spec.na)
-    result = bp.sample_posterior(graph, cases, start=first, seed=seed, **keywords)
+    result = bp.sample_posterior(graph, cases, weights=weights, start=first, seed=seed, **keywords)
     if output:
         bp.save(result, output)
     _print_model(result, output, as_json)
@@ -179,9 +167,7 @@ def validate(
     folds: Annotated[int, Option(help="Folds of cross-validation.")] = 5,
     resamples: Annotated[int | None, Option(help="Use the .632 bootstrap instead.")] = None,
     groups: Annotated[str | None, Option(help="The column of groups to hold out whole.")] = None,
-    survey: _IsSurvey = False,
-    cluster: _Cluster = None,
-    strata: _Strata = None,
+    weighting: WeightOptions,
     metric: Annotated[list[str] | None, Option(help="A metric of evaluate. Repeatable.")] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -194,7 +180,7 @@ def validate(
     methods = method or (["bayes"] if priors[0] else ["mle", "map", "bayes"])
     candidates = [(name, p) for name in methods for p in ([None] if name == "mle" else priors)]
     keywords |= {"target": target, "groups": groups, "metrics": metric, "seed": seed}
-    keywords["weights"] = _weights(choices.weights, survey, cluster, strata)
+    keywords["weights"] = weighting.read()
     cases = files.open(*data, na=spec.na)
     if resamples is None:
         scores = bp.cross_validate(graph, cases, candidates, folds=folds, **keywords)

@@ -3,7 +3,7 @@
 A command takes a group as one parameter, and `with_groups` shows Typer its fields as flags.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
 from inspect import Signature, signature
@@ -19,18 +19,20 @@ from bnlearn_params.cli.parsing import (
     bins_from,
     node_and_value,
     nodes_from,
+    read_model,
     read_structure,
     reading_networks,
 )
 from bnlearn_params.cli.saving import SaveOptions
 from bnlearn_params.cli.spec import KINDS, Spec, check_spec, read_spec, read_terms_of, with_options
+from bnlearn_params.constraints import Absorbing, Tied, Zeros
 from bnlearn_params.data.datafile import TypedMark
 from bnlearn_params.errors import BayesNetError
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.graph.structure import StructureLike, graph_of
 from bnlearn_params.kinds import Gaussian, Table
-from bnlearn_params.learning.absorbing import Absorbing
+from bnlearn_params.learning.arguments import AnyConstraint
 from bnlearn_params.nodes.regression_kind import RegressionKind
 
 _Text = str | None
@@ -66,13 +68,31 @@ class DataOptions:
 
 
 @dataclass(frozen=True)
+class WeightOptions:
+    """The `weights` of a verb that takes a `Survey`."""
+
+    weights: Weights = None
+    survey: Annotated[bool, Option("--survey", help="--weights are sampling weights.")] = False
+    cluster: Annotated[_Text, Option(help="A survey's column of clusters.")] = None
+    strata: Annotated[_Text, Option(help="A survey's column of strata.")] = None
+
+    def read(self) -> bp.Survey | str | None:
+        if self.survey or self.cluster is not None or self.strata is not None:
+            return bp.Survey(self.weights, cluster=self.cluster, strata=self.strata)
+        return self.weights
+
+
+@dataclass(frozen=True)
 class ModelOptions:
     """What to learn, for `fit`, `sample-posterior` and `validate`."""
 
-    weights: Weights = None
     missing: Annotated[str, Option(help="What to do with gaps: em, available or error.")] = "em"
     hidden: Annotated[_Texts, Option(help="A node that has no column. Repeatable.")] = None
-    fixed: Annotated[_Texts, Option(help="A node whose table is kept. Repeatable.")] = None
+    fixed: Annotated[
+        _Texts, Option(help="A node that is kept, or some entries: y=intercept,sd. Repeatable.")
+    ] = None
+    tied: Annotated[_Texts, Option(help="Nodes that share parameters: a,b. Repeatable.")] = None
+    zeros: Annotated[_Text, Option(help="A network whose zeros are kept.")] = None
     static: Annotated[
         _Texts, Option(help="A node with one value for each subject. Repeatable.")
     ] = None
@@ -115,7 +135,7 @@ class ModelOptions:
             spec.kinds |= dict.fromkeys(nodes_from(graph, items), kind)
         self._add_options(graph, spec)
         spec.static += nodes_from(graph, self.static)
-        spec.constraints += [Absorbing(*node_and_value(graph, x)) for x in self.absorbing or ()]
+        spec.constraints += self._constraints(graph)
         if spec.states or spec.kinds or spec.static:
             declared = bp.Structure(
                 structure, states=spec.states, kinds=spec.kinds, static=spec.static
@@ -124,11 +144,16 @@ class ModelOptions:
                 structure = declared  # otherwise a network keeps its tables
         if self.spec:
             check_spec(self.spec, spec, structure)
-        fixed = spec.fixed | {graph.nodes[v]: None for v in map(graph.position, self.fixed or ())}
-        flags = {"weights": self.weights, "missing": self.missing}
-        roles = {"hidden": self.hidden or (), "fixed": fixed}
+        fixed = spec.fixed | dict(_fixed_entries(graph, item) for item in self.fixed or ())
+        roles = {"hidden": [*spec.hidden, *(self.hidden or ())], "fixed": fixed}
         knowledge = {"constraints": spec.constraints, "interventions": spec.interventions}
-        return structure, spec, {**flags, **roles, **knowledge}
+        return structure, spec, {"missing": self.missing, **roles, **knowledge}
+
+    def _constraints(self, graph: Graph) -> Iterator[AnyConstraint]:
+        yield from (Absorbing(*node_and_value(graph, item)) for item in self.absorbing or ())
+        yield from (Tied(nodes_from(graph, [item])) for item in self.tied or ())
+        if self.zeros is not None:
+            yield Zeros(read_model(self.zeros))
 
     def _add_options(self, graph: Graph, spec: Spec) -> None:
         """Give kinds their transforms and terms. A transform makes a table Gaussian."""
@@ -147,7 +172,15 @@ class ModelOptions:
             spec.kinds[node] = with_options(kind, terms=read_terms_of(graph, node, terms))
 
 
-_GROUPS = DataOptions, ModelOptions, SaveOptions
+def _fixed_entries(graph: Graph, item: str) -> tuple[Label, list[str] | None]:
+    """Read a node's name, which stands for all of its entries, or node=entry,entry."""
+    if "=" not in item or graph.index.matches(item):
+        return graph.nodes[graph.position(item)], None
+    node, names = node_and_value(graph, item)
+    return node, [name.strip() for name in names.split(",")]
+
+
+_GROUPS = DataOptions, WeightOptions, ModelOptions, SaveOptions
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

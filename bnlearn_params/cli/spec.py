@@ -1,6 +1,6 @@
 """What is said of a model beyond its graph, and the TOML file (`--spec`) that says it.
 
-`docs/knowledge.md` shows such a file. Messages here continue the "In FILE, KEY:" of `_blaming`.
+`docs/command.md` shows such a file. Messages here continue the "In FILE, KEY:" of `_blaming`.
 """
 
 import tomllib
@@ -38,7 +38,7 @@ _Toml = dict[str, Any]
 _CONSTRAINT_KEYS = "increases_with", "decreases_with", "between"
 _STATE_KEYS = "states", "bins", "closed", "labels"
 _KIND_KEYS = "kind", "absent", "transform", "power", "terms"
-_OTHER_KEYS = "set_when", "fixed", "na", "static", "absorbing"
+_OTHER_KEYS = "set_when", "fixed", "na", "hidden", "static", "absorbing"
 _NODE_KEYS = *_KIND_KEYS, *_STATE_KEYS, "prior", *_CONSTRAINT_KEYS, *_OTHER_KEYS
 KINDS = {
     "table": Table(),
@@ -62,6 +62,7 @@ class Spec:
     fixed: dict[Label, list[str] | None] = field(default_factory=dict)
     interventions: dict[Label, Label] = field(default_factory=dict)
     prior: Prior | None = None
+    hidden: list[Label] = field(default_factory=list)
     static: list[Label] = field(default_factory=list)
     na: list[Label] = field(default_factory=list)
 
@@ -221,8 +222,10 @@ def _read_key(spec: Spec, graph: Graph, node: Label, entry: _Toml, key: str) -> 
             spec.priors[node] = _prior(entry[key])
         case "fixed" if entry[key] is not False:
             spec.fixed[node] = _fixed(entry[key])
-        case "static" if not isinstance(entry[key], bool):
+        case "hidden" | "static" if not isinstance(entry[key], bool):
             raise BayesNetError(f"it must be true or false, not {shown(entry[key])}.")
+        case "hidden" if entry[key]:
+            spec.hidden.append(node)
         case "static" if entry[key]:
             spec.static.append(node)
         case "absorbing":

@@ -25,8 +25,8 @@ def answer(line, capsys):
 def test_a_query_and_the_transitions_give_the_risk_with_its_interval(model, capsys):
     asked = answer("query trial.json dead@5 dead@0=no -e arm=1", capsys)
     assert (asked["target"], asked["interval"]) == (["dead@5"], "credible")
-    table = answer("transitions trial.json dead --steps 5", capsys)["transitions"]
-    held = answer("transitions trial.json dead arm=1 --steps 5", capsys)["transitions"]
+    table = answer("transition-table trial.json dead --steps 5", capsys)["transitions"]
+    held = answer("transition-table trial.json dead arm=1 --steps 5", capsys)["transitions"]
     assert (table[5]["given"], table[5]["from"], table[5]["to"]) == ({"arm": 1}, "no", "yes")
     for got in (asked["states"][1], table[5], held[1]):
         assert got["probability"] == pytest.approx(1 - model.cpt("dead").values[0, 1, 0] ** 5)
