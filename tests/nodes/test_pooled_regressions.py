@@ -183,3 +183,19 @@ def test_a_treatment_that_is_given_by_site_has_the_mixed_models_interval():
     got = bp.effect(bp.fit(graph, frame), "y", "t", data=frame).loc[1, ["lower", "upper"]]
     peer = smf.mixedlm("y ~ t + x", frame, groups="site").fit()
     assert got.tolist() == pytest.approx(peer.conf_int().loc["t"].tolist(), abs=0.1)
+
+
+def test_intervals_hold_sds_that_differ_by_a_fifth():
+    """Four groups cannot show how alike sds are, so they must not be pooled as if they had."""
+    sds, inside = np.array([1.0, 1.2, 0.8, 1.0]), []
+    graph = bp.Structure("[a][b][x][y|a:b:x]", kinds=dict.fromkeys("xy", bp.kinds.Gaussian()))
+    group = np.arange(160) % 4
+    for random in np.random.default_rng(0).spawn(60):
+        x, noise = random.normal(size=(2, 160))
+        model = bp.fit(
+            graph, {"a": group // 2, "b": group % 2, "x": x, "y": x + sds[group] * noise}
+        )
+        assert "shrunk" in model.report.notes[0]
+        found = model.posterior("y").to_frame().xs("(sd)", level="parameter")
+        inside.append((found["lower"] <= sds) & (sds <= found["upper"]))
+    assert np.mean(inside, axis=0).min() > 0.87

@@ -17,6 +17,9 @@ _WEIGHTS = 2.0 ** np.arange(-2, 11, 0.25)
 """The values of ν that are tried."""
 _USUAL_WEIGHT = 16.0
 """The prior median of ν, at which the sds differ by about a fifth. 1/√ν is half-Cauchy."""
+_FEW, _CAUTIOUS_QUANTILE = 16, 0.1
+"""Intervals take ν as known, yet so few configurations hardly determine it. At its posterior
+median, an sd that differs from the others by a fifth would be missed half of the time."""
 _OUTLIER_LEVEL = 0.01
 _STEPS = 30
 
@@ -29,8 +32,8 @@ def common_variance(weights: Floats, rss: Floats, df: Floats) -> Floats:
     return variance
 
 
-def _weight_and_variance(rss: Floats, df: Floats) -> tuple[float, float]:
-    """Return the posterior median of ν, and the s² that goes with it."""
+def _weight_and_variance(rss: Floats, df: Floats, quantile: float) -> tuple[float, float]:
+    """Return a quantile of the posterior of ν, and the s² that goes with it."""
     from scipy.special import betaln
 
     variances, nu = common_variance(_WEIGHTS, rss, df), _WEIGHTS[:, None]
@@ -39,7 +42,7 @@ def _weight_and_variance(rss: Floats, df: Floats) -> tuple[float, float]:
     logs = terms.sum(1) - np.log(np.cosh(np.log(_WEIGHTS / _USUAL_WEIGHT) / 2))
     shares = np.exp(logs - logs.max())
     cumulative = (shares.cumsum() - shares / 2) / shares.sum()
-    weight, variance = (np.interp(0.5, cumulative, np.log(x)) for x in (_WEIGHTS, variances))
+    weight, variance = (np.interp(quantile, cumulative, np.log(x)) for x in (_WEIGHTS, variances))
     return float(np.exp(weight)), float(np.exp(variance))
 
 
@@ -59,10 +62,12 @@ class Likeness(NamedTuple):
         is_exact = (df == 0) & (residuals.df >= LEAST_DF)  # a few cases may tie by chance
         is_alike, tested = ~is_exact, np.flatnonzero(df >= 1)
         while len(tested):
-            weight, variance = _weight_and_variance(rss[tested], df[tested])
+            weight, variance = _weight_and_variance(rss[tested], df[tested], 0.5)
             below = fdtr(df[tested], weight, rss[tested] / df[tested] / variance)
             is_far = 2 * np.minimum(below, 1 - below) * len(tested) < _OUTLIER_LEVEL
             if not is_far.any():
+                if len(tested) <= _FEW:
+                    weight, _ = _weight_and_variance(rss[tested], df[tested], _CAUTIOUS_QUANTILE)
                 return Likeness(weight, is_alike, is_exact)
             is_alike[tested[is_far]], tested = False, tested[~is_far]
         return Likeness(_USUAL_WEIGHT, is_alike, is_exact)
