@@ -14,6 +14,7 @@ from bnlearn_params import jit
 
 SECTIONS = {
     "headline": "headline.headline",
+    "everyday": "everyday.everyday",
     "fit": "complete_data.fit",
     "rows": "complete_data.score_and_sample",
     "load": "startup.load",

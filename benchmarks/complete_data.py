@@ -7,7 +7,7 @@ import numpy as np
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU, agree, flat, pgmpy_fit, pyagrum_fit
-from benchmarks.tools import comparison, run_r, timed, versus
+from benchmarks.tools import comparison, run_r, timed, Comparison
 from bnlearn_params.cli.writing import write_table
 from tests.standard import standard
 
@@ -20,7 +20,7 @@ def files_for_r(network, data, folder):
     return paths
 
 
-def fit_rows(name, rows):
+def fit_rows(name, rows, with_variants=True):
     network = standard(name)
     data, job = bp.sample(network, rows, seed=0), f"Fit {name}, {rows:,} rows"
     ours, model = timed(lambda: bp.fit(network, data, prior=BDEU), 20)
@@ -36,18 +36,14 @@ def fit_rows(name, rows):
     peers["pgmpy"] = pgmpy_fit(network, data)
     for peer, (seconds, tables) in peers.items():
         agree(flat(model), tables)
-        yield versus(job, ours, peer, seconds)
-    if rows == 20_000:
-        default, _ = timed(lambda: bp.fit(network, data), 20)
-        for peer in ("pgmpy", "R bnlearn"):
-            yield versus(f"{job}, our default prior", default, f"{peer} (BDeu)", peers[peer][0])
-    if rows == 1_000_000:
+        yield Comparison(job, ours, peer, seconds)
+    if rows == 1_000_000 and with_variants:
         for kind in ("str", "object"):
             text = data.astype(kind)
             ours, model = timed(lambda text=text: bp.fit(network, text, prior=BDEU), 2)
             seconds, tables = pgmpy_fit(network, text)
             agree(flat(model), tables)
-            yield versus(f"{job}, `{kind}` columns", ours, "pgmpy", seconds)
+            yield Comparison(f"{job}, `{kind}` columns", ours, "pgmpy", seconds)
 
 
 def fit():
@@ -68,7 +64,7 @@ def scoring_rows():
         agree(np.concatenate(shares), sampled[1:], 0.004)
     jobs = ("Log-likelihood of", scoring, scored), ("Sample", sampling, sampled)
     return [
-        versus(f"{job} {rows:,} alarm rows", ours, "R bnlearn", None if r is None else r[0])
+        Comparison(f"{job} {rows:,} alarm rows", ours, "R bnlearn", None if r is None else r[0])
         for job, ours, r in jobs
     ]
 

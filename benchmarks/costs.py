@@ -27,20 +27,6 @@ def judging():
         yield f"`{name}` on alarm", job, "`marginals`", lambda: bp.marginals(model, seen)
 
 
-def sparse_tables():
-    for states in (10, 20):
-        data = pd.DataFrame(
-            np.random.default_rng(0).integers(states, size=(5000, 6)), columns=[*"abcdey"]
-        ).eval("y = y % 2")
-        edges = [(v, "y") for v in "abcde"]
-        yield (
-            f"Default prior, five parents of {states} states",
-            lambda e=edges, d=data: bp.fit(e, d),
-            "BDeu",
-            lambda e=edges, d=data: bp.fit(e, d, prior=BDEU),
-        )
-
-
 def knowledge():
     truth, strengths = noisy_or(100)
     complete = bp.sample(truth, 60_000, seed=0)
@@ -142,7 +128,7 @@ def costs():
         return [name, duration(ours), other_name, duration(theirs), f"{number(ours / theirs)}×"]
 
     with tempfile.TemporaryDirectory() as folder:
-        groups = judging(), sparse_tables(), knowledge(), wide_data(folder), special_shapes()
+        groups = judging(), knowledge(), wide_data(folder), special_shapes()
         table(
             "Costs",
             ["Job", "Time", "Beside", "Its time", "Ratio"],

@@ -9,7 +9,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum, pyagrum_learner
-from benchmarks.tools import comparison, in_turns, table, timed, versus
+from benchmarks.tools import comparison, in_turns, table, timed, Comparison
 from tests.oracle import blanked
 from tests.standard import standard, to_pyagrum
 
@@ -54,7 +54,7 @@ def em_row(name, rows):
         long, many, model = their_steps(network, path, 4, threads)
     agree(flat(our_steps(network, data[:300], many)), flat_pyagrum(model, network), 1e-6)
     theirs = (long - short) / (many - few) / 300
-    return versus(
+    return Comparison(
         f"EM on {name}, {rows:,} rows, per row", per_iteration(network, data), "pyAgrum", theirs
     )
 
@@ -111,7 +111,7 @@ def predict_row():
     theirs, other = min(map(run, (pyagrum.LazyPropagation, pyagrum.VariableElimination)))
     agree(answers[: len(cases)], other)
     job = "`predict_proba`, alarm, 100,000 rows, per row"
-    return versus(job, ours / len(data), "pyAgrum", theirs / len(cases))
+    return Comparison(job, ours / len(data), "pyAgrum", theirs / len(cases))
 
 
 def predict():

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU, agree, flat, pyagrum_fit
-from benchmarks.tools import comparison, duration, in_new_process, in_turns, table, timed, versus
+from benchmarks.tools import comparison, duration, in_new_process, in_turns, table, timed, Comparison
 from bnlearn_params.cli import main
 from tests.oracle import blanked
 from tests.standard import standard
@@ -51,9 +51,9 @@ def csv_rows():
         ours, model = timed(fit)
         theirs, tables = pyagrum_fit(alarm, path, with_reading=True)
         agree(flat(model), tables)
-        yield versus(job, ours, "pyAgrum", theirs)
-        ours, reading = in_turns(fit, partial(csv.read_csv, path), rounds=3)
-        yield versus(job, ours, "Arrow, only reading", reading)
+        yield Comparison(job, ours, "pyAgrum", theirs)
+        reading, _ = timed(partial(csv.read_csv, path))
+        yield Comparison(job, ours, "Arrow, only reading", reading)
 
 
 def files():

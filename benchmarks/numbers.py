@@ -8,7 +8,7 @@ import pandas as pd
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import comparison, in_turns, run_r, timed, versus
+from benchmarks.tools import comparison, in_turns, run_r, timed, Comparison
 from tests import mixed
 from tests.oracle import blanked
 
@@ -51,7 +51,7 @@ def complete_row(truth):
         entry, cpd = model.cpd(v).parameters, other.cpd(v)
         agree([entry["intercept"], *map(entry["coefficients"].get, cpd.evidence())], cpd.beta, 1e-8)
     ours, seconds = in_turns(lambda: bp.fit(truth, data, method="mle"), theirs, rounds=3)
-    return versus("Fit a Gaussian network, 1,000,000 rows", ours, "PyBNesian", seconds)
+    return Comparison("Fit a Gaussian network, 1,000,000 rows", ours, "PyBNesian", seconds)
 
 
 def gappy_row(truth):
@@ -63,7 +63,7 @@ def gappy_row(truth):
         r = run_r("gaussian", MODEL, path)
     if r is not None:
         agree(coefficients(model), r[1:], 1.0)
-    return versus(
+    return Comparison(
         "Fit 5,000 rows with 20% gaps, to convergence",
         ours,
         "R bnlearn, `hard-em-g`",
@@ -87,7 +87,7 @@ def bins():
     comparison(
         "Binning",
         [
-            versus(
+            Comparison(
                 "Learn four bins of 1,000,000 values, and count them", ours, "`pandas.qcut`", theirs
             )
         ],

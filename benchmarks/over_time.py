@@ -7,7 +7,7 @@ from hmmlearn.hmm import CategoricalHMM
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import comparison, in_turns, versus
+from benchmarks.tools import comparison, in_turns, Comparison
 from tests.time.test_inference import hmm, long
 
 FEW, MANY = 5, 45
@@ -35,7 +35,7 @@ def row(sequences, steps):
     runs = (partial(fit, iterations) for fit in (ours, theirs) for iterations in (FEW, MANY))
     [our_time], [their_time] = np.diff(in_turns(*runs, rounds=4).reshape(2, 2)) / (MANY - FEW)
     job = f"Hidden Markov model, {sequences:,} × {steps:,} steps"
-    return versus(job, our_time, "hmmlearn", their_time)
+    return Comparison(job, our_time, "hmmlearn", their_time)
 
 
 def time():

@@ -23,10 +23,6 @@ TOLERANCE = 1e-8
 """A careful peer stops when the log-likelihood gains less than this for each row."""
 MOST_ITERATIONS = 5000
 
-CARCINOMA = """0000000:34 0000100:2 0100000:6 0100001:1 0100100:4 0100101:5 1000000:2 1010101:1
-1100000:2 1100001:1 1100100:2 1100101:7 1100111:1 1101001:1 1101101:2 1101111:3 1110101:13
-1110111:5 1111101:10 1111111:16"""
-"""Seven pathologists' ratings of 118 slides, as pattern:count."""
 GSS_1982 = """0000:419 0001:35 0002:2 0010:71 0011:25 0012:5 0100:270 0101:25 0102:4 0110:42
 0111:16 0112:5 1000:23 1001:4 1002:1 1010:6 1011:2 1100:43 1101:9 1102:2 1110:9 1111:3 1112:2
 2000:26 2001:3 2010:1 2011:2 2100:85 2101:23 2102:6 2110:13 2111:12 2112:8"""
@@ -173,6 +169,13 @@ def cases(table, columns):
     return pd.DataFrame(rows, columns=list(columns))
 
 
+def slides():
+    """Return a row for each of the 118 slides that seven pathologists rated."""
+    patterns = pd.read_csv("datasets/carcinoma.csv")
+    rows = patterns.loc[patterns.index.repeat(patterns.pop("slides"))]
+    return rows.eq("yes").astype(int).reset_index(drop=True)
+
+
 def coded(frame):
     """Number each column's values from 0, and keep its gaps."""
     return frame.rank(method="dense").sub(1).astype("Int64")
@@ -211,7 +214,7 @@ def mixtures():
 
 
 def latent_classes():
-    carcinoma = "Agresti 2002; poLCA", cases(CARCINOMA, "ABCDEFG")
+    carcinoma = "Agresti 2002; poLCA", slides()
     survey = "McCutcheon 1987, table 3.1; poLCA", cases(GSS_1982, "PAUC")
     answers = from_r("lme4", "VerbAgg").pivot(index="id", columns="item", values="r2")
     aggression = "De Boeck and Wilson 2004; lme4", coded(answers.eq("Y").reset_index(drop=True))

@@ -14,7 +14,7 @@ from benchmarks.tools import (
     ratio,
     table,
     timed,
-    versus,
+    Comparison,
 )
 from tests.standard import NAMES, standard, to_pyagrum
 
@@ -69,7 +69,7 @@ def changing_evidence_row():
     alarm = standard("alarm")
     asked = list(questions(alarm, 0.8, 300))
     ours, theirs = race(alarm, asked)
-    return versus(
+    return Comparison(
         "One query on alarm, a new 80% observed each time",
         ours / len(asked),
         "pyAgrum",
@@ -93,8 +93,8 @@ def summary_rows(times):
     }
     worst = min(cases, key=lambda case: cases[case][1] / cases[case][0])
     ours, theirs = map(geometric_mean, zip(*cases.values(), strict=True))
-    yield versus(f"One query, geometric mean of {len(cases)} cases", ours, "pyAgrum", theirs)
-    yield versus(f"One query, the worst case: {worst}", cases[worst][0], "pyAgrum", cases[worst][1])
+    yield Comparison(f"One query, geometric mean of {len(cases)} cases", ours, "pyAgrum", theirs)
+    yield Comparison(f"One query, the worst case: {worst}", cases[worst][0], "pyAgrum", cases[worst][1])
     yield changing_evidence_row()
 
 

@@ -11,7 +11,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 import bnlearn_params as bp
 from benchmarks.optima import our_parameters, peer_parameters, score
 from benchmarks.published import MOST_ITERATIONS, PROBLEMS, STARTS
-from benchmarks.tools import comparison, in_turns, versus
+from benchmarks.tools import comparison, in_turns, Comparison
 
 SAME = 0.01
 """Log-likelihoods that differ by less count as equal."""
@@ -29,7 +29,7 @@ def published_row(job, name):
     our_score = score(problem, our_parameters(problem, ours()))
     assert our_score >= score(problem, peer_parameters(problem, theirs())) - SAME
     times = in_turns(ours, theirs, rounds=3)
-    return versus(job, times[0], problem.peer, times[1])
+    return Comparison(job, times[0], problem.peer, times[1])
 
 
 def noisy_autoregression(steps=600, gaps=0.7):
@@ -62,7 +62,7 @@ def autoregression_row():
     data = bp.Sequences(pd.DataFrame({"y": readings}))
     assert bp.log_likelihood(ours(), data).sum() >= theirs() - SAME
     times = in_turns(ours, theirs, rounds=2)
-    return versus("A noisy AR(1), 600 steps, 70% gaps", times[0], "statsmodels", times[1])
+    return Comparison("A noisy AR(1), 600 steps, 70% gaps", times[0], "statsmodels", times[1])
 
 
 def rows():

@@ -10,7 +10,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum
-from benchmarks.tools import comparison, duration, in_new_process, table, timed, versus
+from benchmarks.tools import comparison, duration, in_new_process, table, timed, Comparison
 from tests.standard import FOLDER
 
 OURS = """
@@ -61,7 +61,7 @@ def load_row(name, folder):
     ours, network = timed(lambda: bp.load(path), 10)
     theirs, other = timed(lambda: pyagrum.loadBN(str(path)), 10)
     agree(flat(network), flat_pyagrum(other, network), 1e-6)
-    return versus(f"Load {name}", ours, "pyAgrum", theirs)
+    return Comparison(f"Load {name}", ours, "pyAgrum", theirs)
 
 
 def load():
@@ -95,7 +95,7 @@ def start():
     agree(runs[..., 1], runs[0, 0, 1])
     ours, *peers = runs[..., 0].min(axis=0)
     rows = (
-        versus("Start, fit asia and query", ours, *pair)
+        Comparison("Start, fit asia and query", ours, *pair)
         for pair in zip(("pgmpy", "pyAgrum"), peers, strict=True)
     )
     comparison("Against the peers", rows)

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -37,6 +38,12 @@ def of_difference(fit):
     return found["difference"], width / 2 / stats.t.ppf(0.975, NHANES_FREEDOM)
 
 
+def of_prevalence(group, fit):
+    """The study in the manual, in which a gap is filled in by age and sex."""
+    edges = [("agecat", "RIAGENDR"), ("agecat", "HI_CHOL"), ("RIAGENDR", "HI_CHOL")]
+    return of_query(fit, edges, "HI_CHOL", group)
+
+
 QUESTIONS = {
     "share": lambda fit: of_query(fit, [], "sch.wide"),
     "share in a domain": lambda fit: of_query(
@@ -47,6 +54,9 @@ QUESTIONS = {
     "logistic slope": lambda fit: of_slope(fit, "awards", bp.kinds.Logistic()),
     "share with gaps": lambda fit: of_query(fit, [], "HI_CHOL"),
     "difference with gaps": of_difference,
+    "everyone": partial(of_prevalence, {}),
+    "adults": partial(of_prevalence, {"agecat": {"(19,39]", "(39,59]", "(59,Inf]"}}),
+    "women over 59": partial(of_prevalence, {"agecat": "(59,Inf]", "RIAGENDR": 2}),
 }
 
 

@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,11 +58,22 @@ def ratio(theirs, ours):
     return f"{number(theirs / ours)}×" + " (peer wins)" * bool(theirs < ours)
 
 
-def versus(job, ours, peer, theirs):
-    """Return a row for `comparison`. A peer that is not installed has no time."""
-    if theirs is None:
-        return [job, duration(ours), peer, NO_R, ""]
-    return [job, duration(ours), peer, duration(theirs), ratio(theirs, ours)]
+class Comparison(NamedTuple):
+    """Our seconds for a job, and a peer's. One that is not installed has None."""
+
+    job: str
+    ours: float
+    peer: str
+    theirs: float | None
+
+    @property
+    def ratio(self):
+        return NO_R if self.theirs is None else ratio(self.theirs, self.ours)
+
+    @property
+    def against(self):
+        seconds = "" if self.theirs is None else f"{duration(self.theirs)}, "
+        return f"{self.peer}: {seconds}{self.ratio}"
 
 
 def table(title, header, rows):
@@ -69,8 +82,11 @@ def table(title, header, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def comparison(title, rows):
-    table(title, ["Job", "We take", "Peer", "It takes", "Ratio"], rows)
+def comparison(title, comparisons):
+    """Print a row for each job, with all of its peers."""
+    by_job = (list(own) for _, own in groupby(comparisons, key=lambda found: found.job))
+    rows = ([own[0].job, duration(own[0].ours), "; ".join(x.against for x in own)] for own in by_job)
+    table(title, ["Job", "We take", "The peer's time, and its ratio to ours"], rows)
 
 
 def geometric_mean(values):
