@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint examples bench
+.PHONY: demo test lint docs examples bench
 
 demo: .venv/.base
 	$(BIN)/bnlearn-params fit structures/asia.bif datasets/asia.csv --output .venv/asia.json
@@ -19,6 +19,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the site into site/. Any warning is an error.
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 # Writes what the manual's examples print and draw into its pages. For some: PAGES=docs/time.md
 examples: .venv/.dev
