@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bnlearn_params.arrays import Floats
+from bnlearn_params.arrays import Floats, Ints
+from bnlearn_params.data.rows import Rows
 from bnlearn_params.model.assembly import Assembly
+
+
+def values_of(rows: Rows, v: int, chosen: Ints) -> NDArray[Any]:
+    """Return node v's numbers, or else its codes, in some rows, as `conditional` takes them."""
+    return rows.reals[v][chosen] if v in rows.reals else rows.column(v, chosen)
 
 
 def conditional(

@@ -17,7 +17,7 @@ from bnlearn_params.engines.elimination.pruning import task_over_draws
 from bnlearn_params.engines.sequences.windows import number_by_evidence
 from bnlearn_params.engines.solver import Solver
 from bnlearn_params.graph.graph import Graph
-from bnlearn_params.inference.conditionals import conditional
+from bnlearn_params.inference.conditionals import conditional, values_of
 from bnlearn_params.inference.occupancy.cohort import IMPOSSIBLE, Cohort, bearing_on
 from bnlearn_params.inference.refusals import naming, warn_if_approximate
 from bnlearn_params.inference.unrolling import unrolled
@@ -38,8 +38,7 @@ def _strata(graph: Graph, v: int, cohort: Cohort) -> tuple[dict[int, NDArray[Any
     """Return the static nodes' values in each stratum, and each subject's stratum."""
     rows, nodes = cohort.rows, set(bearing_on(graph, v)) - set(_chain_nodes(graph, v, cohort))
     stratum_of, examples = number_by_evidence(rows, sorted(nodes))
-    columns = {u: rows.reals[u] if u in graph.continuous else rows.column(u) for u in nodes}
-    return {u: column[examples] for u, column in columns.items()}, stratum_of
+    return {u: values_of(rows, u, examples) for u in nodes}, stratum_of
 
 
 def is_small_chain(graph: Graph, v: int, cohort: Cohort) -> bool:

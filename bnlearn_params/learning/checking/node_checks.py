@@ -32,6 +32,7 @@ from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.density import ConditionalGaussian, ContinuousDensity, DensityScope
 from bnlearn_params.engines.sampling.variates import generator
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.conditionals import conditional, values_of
 from bnlearn_params.inference.sampling import sampled_rows
 from bnlearn_params.learning.checking.completing import Completions
 from bnlearn_params.learning.checking.groups import GroupKey, Groups, positions_by_value
@@ -254,17 +255,12 @@ class DiscreteCheck(_GroupedCheck):
     def _probabilities(self, theta: Floats, draws: Rows, chosen: Ints) -> Floats:
         """Return P(node | parents), with the axes (case, state)."""
         # The draws have no auxiliary variables, so take the form of the model that has none.
-        model, theta = self.graph.derived(maximising_assembly).local(theta, self.v)
-        states, scope = self.graph.cards[self.v], model.density_scope
-        if scope is None:
-            table = model.table(theta, self.v).reshape(-1, states)
-            return table[self.groups.configurations(draws, chosen)]
-        density, p = model.density(theta), np.empty((len(chosen), states))
+        assembly, states = self.graph.derived(maximising_assembly), self.graph.cards[self.v]
+        p = np.empty((len(chosen), states))
         for start, stop in spans(len(chosen), _CELLS_A_BATCH // (len(self.family) + states)):
-            codes, reals = _points(scope, draws, chosen[start:stop])
-            for state in range(states):
-                codes[-1] = state
-                p[start:stop, state] = np.exp(density.log_density(codes, reals))
+            batch = chosen[start:stop]
+            points = {u: values_of(draws, u, batch) for u in self.graph.parents[self.v]}
+            p[start:stop] = conditional(assembly, theta, self.v, points, len(batch))
         return p
 
     def _residuals_and_summands(
