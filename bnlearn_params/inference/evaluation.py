@@ -6,10 +6,10 @@ import pandas as pd
 from bnlearn_params.arrays import Floats
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.request import Data
-from bnlearn_params.data.weights import Survey
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.averaging import without_design
 from bnlearn_params.inference.forecast_scores import (
     check_scored_ahead,
     needs_sequence_scores,
@@ -39,8 +39,8 @@ def scores_of(
     v = None if target is None else graph.position(target)
     check_scored_ahead(graph, v, ahead)
     parameters = learned_parameters(posterior.mean.assembly, posterior.knowledge)
-    if isinstance(weights, Survey) and target is not None:  # means, in which a scale cancels
-        weights = weights.weights
+    if target is not None:  # its scores are means, unlike the log-likelihood, AIC and BIC
+        weights = without_design(weights)
     for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
         if v is not None and needs_sequence_scores(graph, v, ahead):
             absorbing = absorbing_states(posterior.mean, v)

@@ -13,13 +13,13 @@ from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.request import Data
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import Sequences
-from bnlearn_params.data.weights import Survey
 from bnlearn_params.engines.sampling.variates import Seed
 from bnlearn_params.engines.solver import Answers
 from bnlearn_params.errors import BayesNetError, DataError, StructureError, one_of, tail_probability
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.graph.transforms import Log
+from bnlearn_params.inference.averaging import warn_if_weights_are_left_out, without_design
 from bnlearn_params.inference.causal import contrasts, warnings
 from bnlearn_params.inference.causal.contrasts import SCALES, Marginal, Scale, contrast_bounds
 from bnlearn_params.inference.causal.interventions import is_lottery, read_setting
@@ -154,8 +154,8 @@ def _check_population(
             "Over time, data is a plain table with a row for each subject, and columns that are "
             "named (node, t), or for a static node by its plain name."
         )
-    elif weights is None and (fit := posterior.learned.fit):
-        warnings.warn_if_weights_are_left_out(fit)
+    else:
+        warn_if_weights_are_left_out(posterior, weights)
 
 
 def _settings(graph: Graph, cause: int, values: Iterable[Any] | None) -> list[Any]:
@@ -183,7 +183,7 @@ def _population(
     """Return blocks of the rows that count, with weights that sum to 1, and with no descendants."""
     ignored = {v for v in range(len(graph.nodes)) if cause in graph.with_ancestors({v})}
     ignored = (ignored | {target}) - {cause}
-    weights = weights.weights if isinstance(weights, Survey) else weights
+    weights = without_design(weights)
     blocks = scored_blocks(graph, data, unknown, ignored, weights=weights, averaged=True)
     kept = [rows.take(np.flatnonzero(rows.row_weights())) for rows, _ in blocks]
     if not (total := sum(rows.row_weights().sum() for rows in kept)):

@@ -191,14 +191,6 @@ def warn_if_parents_lack_columns(
         )
 
 
-def warn_if_weights_are_left_out(fit: Fit) -> None:
-    if fit.sufficient.weighting.rows:
-        warn(
-            "The model was fitted with weights, but these rows have none, so each counts once. If "
-            f"they have weights too, give {advice('weights=', '--weights')}."
-        )
-
-
 def warn_if_shrunk(posterior: ParameterPosterior, cause: int, target: int) -> None:
     """Warn if a logistic node on the way has a prior that was learned to predict well."""
     if not (fit := posterior.learned.fit) or not fit.has_intervals:

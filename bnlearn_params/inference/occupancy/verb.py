@@ -10,7 +10,6 @@ from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import Sequences
-from bnlearn_params.data.weights import Survey
 from bnlearn_params.engines.sampling.variates import Seed, generator, stream_seed
 from bnlearn_params.engines.sequences.two_slice import is_first_step, steps_since_entry
 from bnlearn_params.errors import (
@@ -23,7 +22,7 @@ from bnlearn_params.errors import (
 )
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.inference.causal.warnings import warn_if_weights_are_left_out
+from bnlearn_params.inference.averaging import warn_if_weights_are_left_out, without_design
 from bnlearn_params.inference.intervals import labelled, parameter_draws, reaching
 from bnlearn_params.inference.occupancy.cohort import Cohort
 from bnlearn_params.inference.occupancy.observed import followed_states, observed_occupancy
@@ -113,10 +112,8 @@ def occupancy(
     if not graph.is_dynamic:
         raise StructureError("Occupancy needs a network with edges across time.")
     v, u = _discrete(graph, node), None if by is None else _discrete(graph, by)
-    if weights is None and posterior.fit:
-        warn_if_weights_are_left_out(posterior.fit)
-    weights = weights.weights if isinstance(weights, Survey) else weights
-    [(rows, _)] = scored_blocks(graph, data, unknown, weights=weights)
+    warn_if_weights_are_left_out(posterior, weights)
+    [(rows, _)] = scored_blocks(graph, data, unknown, weights=without_design(weights))
     rows = rows.with_every_step()
     codes, group_of = _groups(graph, rows, u)
     steps = steps_since_entry(rows).max() + 1 if steps is None else whole_number("steps", steps, 1)
