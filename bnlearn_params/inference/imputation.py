@@ -128,10 +128,11 @@ def _filled_frames(graph: Graph, block: Block, filled: Rows, data: Data) -> Iter
 
 def imputed_blocks(network: Model, data: Data, unknown: str) -> Iterator[pd.DataFrame]:
     """Yield the rows of a single imputation a block at a time."""
-    joint, scoring = posterior_of(network).mean, Scoring(_LEFT_AS_NAN)
+    posterior = posterior_of(network)
+    joint, scoring = posterior.mean, Scoring(_LEFT_AS_NAN)
     for rows, raws in scored_blocks(joint.graph, data, unknown, whole=True):
         warn_if_setting_is_overridden(joint, rows)
-        warn_of_non_normal_roots(posterior_of(network), joint.graph.continuous, rows)
+        warn_of_non_normal_roots(posterior, joint.graph.continuous, rows)
         filled, possible, approximate = best_completions(joint, rows)
         scoring.impossible.add(rows, ~possible)
         scoring.approximate += approximate

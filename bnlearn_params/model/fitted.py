@@ -144,6 +144,17 @@ class Fit:
             return None
         return assembly.tables.counts(self.sufficient.statistics.of_tables, v)
 
+    def experience(self, v: int) -> Floats | None:
+        """Return the effective cases and the pseudo-counts in each row of a learned table."""
+        if self.table_counts(v) is None or not self.has_intervals:
+            return None
+        pseudo_counts = 0 if self.stored[0] is None else self.stored[0]
+        counts = self.sufficient.statistics.of_tables + pseudo_counts
+        cases = self.joint.assembly.tables.support(counts, v)
+        if not self.information():
+            return cases
+        return np.maximum(cases - self.uncertainty.overstated_cases(v), 0)
+
     def posterior(self, v: int) -> Dirichlet | Posterior:
         graph = self.joint.graph
         if v in self.config.fixed:
@@ -305,16 +316,5 @@ def fit_of(value: object) -> Fit:
 
 
 def experience_of(network: Network, v: int) -> Floats | None:
-    """Return the effective cases and the pseudo-counts in each row of a table that was learned."""
-    if not isinstance(network, FittedNetwork):
-        return None
-    fit = fit_of(network)
-    if fit.table_counts(v) is None or not fit.has_intervals:
-        return None
-    pseudo_counts = 0 if fit.stored[0] is None else fit.stored[0]
-    cases = fit.joint.assembly.tables.support(
-        fit.sufficient.statistics.of_tables + pseudo_counts, v
-    )
-    if not fit.information():
-        return cases
-    return np.maximum(cases - fit.uncertainty.overstated_cases(v), 0)
+    """Return `Fit.experience`, or None for a network that is no fit."""
+    return fit_of(network).experience(v) if isinstance(network, FittedNetwork) else None

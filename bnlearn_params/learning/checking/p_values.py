@@ -14,9 +14,7 @@ import math
 
 from bnlearn_params.arrays import Floats
 from bnlearn_params.learning.checking.node_checks import Misfit, NodeCheck
-from bnlearn_params.model.draws import as_network
-from bnlearn_params.model.fitted import experience_of
-from bnlearn_params.model.posterior import Model, posterior_of
+from bnlearn_params.model.fitted import Fit
 
 _INCOMPLETE_WORTH = 0.25
 """What a case with a gap in the family is taken to tell of a node, where a complete one tells 1."""
@@ -39,10 +37,10 @@ class TrainingCases:
         The share of those cases that had no gap in the family, or 1 if N allows for gaps already.
     """
 
-    def __init__(self, model: Model, check: NodeCheck) -> None:
+    def __init__(self, fit: Fit | None, check: NodeCheck) -> None:
         self.check, self.cases, self.complete_share = check, math.inf, 1.0
         self.by_row: Floats | None = None
-        fit, v = posterior_of(model).fit, check.v
+        v = check.v
         if fit is None or v in fit.config.fixed or fit.config.method == "discriminative":
             return
         assembly, pooled_cases = fit.joint.assembly, fit.cases_of(v)
@@ -50,7 +48,7 @@ class TrainingCases:
         # that this node seldom uses, so it can rely only on its own part of the pool.
         self.cases = pooled_cases / len(assembly.sharers_of(v))
         if assembly.is_table(v):
-            self.by_row = experience_of(as_network(model), v)
+            self.by_row = fit.experience(v)
         else:
             self.by_row = assembly.model_of(v).support(fit.statistics_of(v), v)
         is_effective = assembly.is_table(v) and fit.information() is not None

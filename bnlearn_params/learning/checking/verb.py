@@ -12,6 +12,7 @@ from bnlearn_params.graph.labels import Label
 from bnlearn_params.learning.checking.completing import Completer
 from bnlearn_params.learning.checking.node_checks import NodeCheck, checks_of
 from bnlearn_params.learning.checking.p_values import TrainingCases
+from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import Model, posterior_of
 
 _COLUMNS = ["node", "given", "cases", "state", "expected", "observed", "deviance", "p_value"]
@@ -68,7 +69,7 @@ def check_tables(
         for block in completer.completions(rows):
             for check in checks:
                 check.add(block)
-    result = _result(model, checks, completer.scoring.impossible.count)
+    result = _result(posterior.fit, checks, completer.scoring.impossible.count)
     result.attrs["unchecked"] = [graph.nodes[check.v] for check in checks if not check.cases]
     completer.scoring.warn()
     _warn_of_omissions(result.attrs["unchecked"], completer.refusal)
@@ -77,7 +78,7 @@ def check_tables(
             f"The tables of {listed(too_large)} are too large to check through gaps, so only the "
             "cases that observe such a node and all its parents count for it."
         )
-    _warn_of_interventions(model, result)
+    _warn_of_interventions(posterior.fit, result)
     if posterior.fit and posterior.fit.history.design:
         warn(
             "This model was fitted to a survey, but these p-values take the rows to be "
@@ -86,8 +87,8 @@ def check_tables(
     return result
 
 
-def _result(model: Model, checks: list[NodeCheck], impossible_rows: int) -> pd.DataFrame:
-    records = [record for check in checks for record in _records(model, check)]
+def _result(fit: Fit | None, checks: list[NodeCheck], impossible_rows: int) -> pd.DataFrame:
+    records = [record for check in checks for record in _records(fit, check)]
     if impossible_rows and all(p_value != 0 for *_, p_value in records):
         # The contradiction lies behind unobserved nodes, so no one family shows it.
         records.append(("(any)", "", impossible_rows, "impossible", 0.0, 1.0, math.inf, 0.0))
@@ -95,9 +96,9 @@ def _result(model: Model, checks: list[NodeCheck], impossible_rows: int) -> pd.D
     return result.sort_values(["p_value", "deviance"], ascending=[True, False], ignore_index=True)
 
 
-def _records(model: Model, check: NodeCheck) -> Iterator[tuple[object, ...]]:
+def _records(fit: Fit | None, check: NodeCheck) -> Iterator[tuple[object, ...]]:
     """Yield the result's rows for one node, in the order of `_COLUMNS`."""
-    node, training = check.graph.nodes[check.v], TrainingCases(model, check)
+    node, training = check.graph.nodes[check.v], TrainingCases(fit, check)
     for misfit in check.misfits():
         *shown, _freedom = misfit.finding
         yield node, misfit.given, misfit.cases, *shown, training.p_value(misfit)
@@ -114,9 +115,9 @@ def _warn_of_omissions(unchecked: list[Label], refusal: str) -> None:
         )
 
 
-def _warn_of_interventions(model: Model, result: pd.DataFrame) -> None:
+def _warn_of_interventions(fit: Fit | None, result: pd.DataFrame) -> None:
     """Warn where a node that fits badly is one that the training rows set by hand."""
-    if (fit := posterior_of(model).fit) is None:
+    if fit is None:
         return
     rejected = set(result["node"][result["p_value"] < 0.01])
     set_by_hand = [fit.joint.graph.nodes[v] for v, _ in fit.config.interventions]

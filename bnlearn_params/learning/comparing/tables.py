@@ -22,7 +22,7 @@ from bnlearn_params.learning.comparing.rows import (
 )
 from bnlearn_params.learning.expert import is_from_experience
 from bnlearn_params.markup import LEAST_CASES
-from bnlearn_params.model.fitted import Fit, FittedNetwork, experience_of
+from bnlearn_params.model.fitted import Fit
 
 _TINY = 1e-9
 """Stands in for a number of cases of 0, as a divisor."""
@@ -112,7 +112,7 @@ def _earlier_cases(pair: Pair, v: int) -> Floats:
     graph, u, fit = pair.old.graph, pair.alignment.node(v), pair.old.fit
     cases = np.full(graph.shape(graph.parents[u]), np.inf)
     if pair.is_old_uncertain(v):
-        experience = experience_of(FittedNetwork(fit), u) if fit else None
+        experience = fit.experience(u) if fit else None
         cases = _worth_of_draws(pair, u) if experience is None else experience
         cases = np.where(cases > 0, cases, np.inf)  # a file's row with no experience is stated
     return pair.alignment.by_row(cases, v)
