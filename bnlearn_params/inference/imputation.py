@@ -213,7 +213,7 @@ def drawn_blocks(
         with_gaps.update(v for v in range(graph.width) if (rows.columns[v] < 0).any())
     scoring.warn()
     if with_gaps:
-        posterior.warn_if_poor(_bearing_on(graph, with_gaps))
+        posterior.warn_if_poor(graph.families_with(with_gaps))
         _warn_if_clustered(posterior)
 
 
@@ -225,12 +225,6 @@ def _warn_if_clustered(posterior: ParameterPosterior) -> None:
             "alike than they are. Rubin's rules will give intervals that are too narrow. Use the "
             "model's own, from credible_interval or effect, which allow for gaps and clusters."
         )
-
-
-def _bearing_on(graph: Graph, gaps: set[int]) -> list[int]:
-    """Return the nodes whose parameters a completion rests on: those with a gap in their family."""
-    families = ([*parents, v] for v, parents in enumerate(graph.parents))
-    return [family[-1] for family in families if any(graph.sources[u] in gaps for u in family)]
 
 
 def impute(

@@ -14,7 +14,6 @@ import pandas as pd
 
 from bnlearn_params.arrays import Codes, Floats, normalised, spans, starts_of
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.choice import solver_for
 from bnlearn_params.engines.elimination.pruning import ancestral_factors
 from bnlearn_params.engines.sampling.ancestral import AncestralSampler
 from bnlearn_params.engines.sampling.variates import Seed, generator, stream_seed
@@ -31,6 +30,7 @@ from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
 from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_of_shapes
+from bnlearn_params.inference.one_case import case_solver
 from bnlearn_params.inference.pooling import draw_weights
 from bnlearn_params.inference.refusals import naming, warn_if_approximate
 from bnlearn_params.model.assembly import Joint
@@ -57,12 +57,12 @@ class _Sampler:
         if case is not None and case.roles.any():
             ancestors = ancestral_factors(factors, case.roles)
             self.order = self.order[~ancestors[self.order]]
-            with naming(joints[0].graph):
-                self.solver = solver_for(factors, case.row, case.roles, Task(ancestors))
-                if len(joints) > 1:
+            self.solver = case_solver(joints[0], case, Task(ancestors))
+            if len(joints) > 1:
+                with naming(joints[0].graph):
                     log_p = self.solver.answers_under(joint.values for joint in joints).log_p
-                    case.check_possible(log_p.max())
-                    self.weights = draw_weights(log_p)
+                case.check_possible(log_p.max())
+                self.weights = draw_weights(log_p)
             warn_if_approximate(self.solver.approximate_count)
 
     def rows(self, joint: Joint, first: int, count: int) -> Rows:

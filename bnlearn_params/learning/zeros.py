@@ -55,7 +55,6 @@ class Zeros:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "network", as_network(self.network))
-        joint_of(self.network)
 
     def __repr__(self) -> str:
         return f"Zeros({self.network!r})"

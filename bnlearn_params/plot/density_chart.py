@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlearn_params.arrays import Floats
-from bnlearn_params.engines.sampling.variates import generator
 from bnlearn_params.errors import BayesNetError, StructureError, listed, tail_probability
 from bnlearn_params.graph.labels import Label
 from bnlearn_params.inference.evidence import EvidenceLike, findings_of
+from bnlearn_params.inference.intervals import parameter_draws
 from bnlearn_params.inference.queries import query
 from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
@@ -140,7 +140,7 @@ def _cell_density(
     if fit is not None and isinstance(marginals, Dirichlet):
         curve = _beta_density(marginals, (*row, code), level, name)
         return curve._replace(prior=_prior_density(fit, v, (*row, code), curve.grid))
-    thetas = posterior.draws(generator(0), posterior.affordable_draws(_DRAWS))
+    thetas = parameter_draws(posterior, seed=0, count=_DRAWS)
     values = np.array([assembly.table(theta, v)[row][code] for theta in thetas])
     heights, edges = np.histogram(values, _BINS, density=True)
     grid = np.linspace(edges[0], edges[-1], _BINS * _POINTS_PER_BIN, endpoint=False)

@@ -181,8 +181,7 @@ def _population(
     graph: Graph, data: Data, target: int, cause: int, weights: object, unknown: str
 ) -> list[Rows]:
     """Return blocks of the rows that count, with weights that sum to 1, and with no descendants."""
-    ignored = {v for v in range(len(graph.nodes)) if cause in graph.with_ancestors({v})}
-    ignored = (ignored | {target}) - {cause}
+    ignored = graph.descendants(cause) | {target}
     weights = without_design(weights)
     blocks = scored_blocks(graph, data, unknown, ignored, weights=weights, averaged=True)
     kept = [rows.take(np.flatnonzero(rows.row_weights())) for rows, _ in blocks]

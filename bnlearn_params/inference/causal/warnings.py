@@ -14,6 +14,7 @@ import numpy as np
 from bnlearn_params.arrays import Floats, flat_index
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import advice, listed, shown, warn
+from bnlearn_params.markup import LEAST_CASES
 from bnlearn_params.model.estimators import priors_by_node
 from bnlearn_params.model.fitted import Fit
 from bnlearn_params.model.posterior import ParameterPosterior
@@ -26,8 +27,6 @@ _UNSUPPORTED_SHARE = 0.1
 _EXPECTED_CASES = 10.0
 """A group lacks a setting by more than chance if it should have had so many cases of it."""
 _MOST_SHRINKAGE = 0.2
-_NO_CASES = 0.5
-"""Fewer cases than this, which EM may have filled in, are none."""
 
 
 def warn_if_confounded(
@@ -46,7 +45,7 @@ def warn_if_confounded(
     import networkx as nx
 
     digraph = nx.DiGraph(dict(enumerate(graph.parents))).reverse()
-    descendants = nx.descendants(digraph, cause)
+    descendants = graph.descendants(cause)
     digraph.remove_edges_from(list(digraph.out_edges(cause)))
     allowed = set(digraph).difference(hidden, descendants, [cause])
     adjustment_set = nx.find_minimal_d_separator(
@@ -165,14 +164,14 @@ def _unsupported(
     overall = cases[code].sum() / cases.sum()
     for axis, name in enumerate(others):
         rest = tuple(own for own in range(len(others)) if own != axis)
-        is_lacking = cases[code].sum(rest) < _NO_CASES
+        is_lacking = cases[code].sum(rest) < LEAST_CASES
         is_lacking &= overall * cases.sum(0).sum(rest) >= _EXPECTED_CASES
         if (share := population.sum(rest)[is_lacking].sum()) >= _UNSUPPORTED_SHARE:
             yield share, name, "Ask about the groups that had both, by evidence or data"
     # Rows that are empty by chance do no harm under a prior that learns them from the others.
     prior = priors_by_node(fit.joint.assembly, fit.config).get(v)
     if others and (fit.config.method == "mle" or isinstance(prior, BDeu | Symmetric)):
-        share = population[cases[code] < _NO_CASES].sum()
+        share = population[cases[code] < LEAST_CASES].sum()
         if share >= _UNSUPPORTED_SHARE:
             yield share, "other parents", "Use the default method and prior"
 

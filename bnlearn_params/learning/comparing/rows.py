@@ -11,6 +11,7 @@ from bnlearn_params.arrays import Flags, Floats, Ints
 from bnlearn_params.graph.alignment import Alignment
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
+from bnlearn_params.inference.intervals import parameter_draws
 from bnlearn_params.learning.expert import Expert, is_from_experience
 from bnlearn_params.learning.population import Population
 from bnlearn_params.model.estimators import priors_by_node
@@ -96,7 +97,7 @@ class Pair:
 
 
 def _draws(posterior: ParameterPosterior) -> Floats:
-    thetas = posterior.draws(np.random.default_rng(0), posterior.affordable_draws(DRAWS))
+    thetas = parameter_draws(posterior, seed=0, count=DRAWS)
     return thetas[:: max(len(thetas) // DRAWS, 1)]
 
 
