@@ -306,8 +306,7 @@ def zeros_of(
     Densities of numbers are on a standard scale, whatever the units of the fixed nodes and priors.
     A logistic node that `absorbs` has zeros too, which no cell shows.
     """
-    knowledge = config.fixed, config.fixed_entries, config.constraints, config.impossible
-    if start is None and not any(knowledge) and not absorbs:
+    if start is None and not config.restricts_parameters and not absorbs:
         return None
     estimators = Estimators(assembly, config, assembly.nothing, given, start)
     theta = estimators.start(np.random.default_rng(0), False)

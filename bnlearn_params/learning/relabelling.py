@@ -41,9 +41,7 @@ def align_labels(problem: Problem, thetas: Floats, start: Floats | None) -> list
         for renaming, group in renamings:
             _permute(flat, renaming, group, reference)
         reference = flat.mean(axis=0)
-    config = problem.estimators.config
-    knowledge = config.fixed, config.fixed_entries, config.impossible, config.constraints
-    if start is not None or any(knowledge):
+    if start is not None or problem.estimators.config.restricts_parameters:
         return []
     return [assembly.graph.nodes[h] for h in hidden if h not in aligned]
 

@@ -58,6 +58,11 @@ class FitConfig:
     impossible: Places = ()
     absorbing: tuple[tuple[int, Label], ...] = ()
 
+    @property
+    def restricts_parameters(self) -> bool:
+        """Whether any parameter is fixed, bounded, ordered or held at zero."""
+        return bool(self.fixed or self.fixed_entries or self.constraints or self.impossible)
+
 
 def priors_by_node(assembly: Assembly, config: FitConfig) -> dict[int, Prior]:
     """Give a single prior to the nodes whose kinds take it, and check those given by node."""
