@@ -77,16 +77,20 @@ def evaluate(
         The node whose predictions are scored, in the rows that observe it. By default it is whole
         rows that are scored. A static node is scored once for each sequence.
     ahead : int, optional
-        Only for a target over time. With k, each step is scored against the forecast from all that
-        was known k steps before, so the first k steps are not scored. With 0, the rest of its own
-        row is known too. By default later rows are read as well, with a warning.
+        Only for a target in a network over time. With k > 0, each step is scored against the
+        forecast made k steps earlier, so the first k steps are not scored. With 0, it is predicted
+        from the earlier rows and the rest of its own row. By default later rows are used too, which
+        overstates how well the model forecasts, and so gives a warning.
 
-        A sequence that ends in an absorbing state is scored as staying there, and forecasts count
-        only from the steps before that. They are weighted by the inverse probability of censoring.
+        A sequence that ends in an absorbing state, such as death, counts as staying in it after its
+        last row. Only forecasts made before that event are scored, and they are weighted by the
+        inverse probability of remaining uncensored.
+
         A static target is predicted from its whole sequence or, with 0, from the first step.
     weights : label, array-like or Survey, optional
-        How many cases each row stands for, as a column's name or as numbers. A `Survey` gives its
-        weights, and needs a target, since AIC and BIC do not hold under a design.
+        How many cases each row stands for, as a column's name or as numbers. Of a `Survey`, only
+        the weights are used, and a target is required, since AIC and BIC are not valid for a survey
+        sample.
     unknown : {"error", "gap"}, default "error"
         What to do with a label that is not one of its node's states. With "gap" it counts as
         unobserved, and one warning says how many there were.

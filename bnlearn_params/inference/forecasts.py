@@ -229,9 +229,10 @@ def predict_interval(
 ) -> pd.DataFrame:
     """Return a continuous node's mean in each row, with an interval for its value.
 
-    For a Bayes fit, or for draws, the spread includes the uncertainty of the parameters. For a
-    fit's Gaussian node that is exactly Student's t, where a row has all of the node's parents and
-    none of its descendants.
+    This is a prediction interval. For a fit with ``method="bayes"``, or for posterior draws, it
+    includes the uncertainty of the parameters. For a Gaussian node of such a fit it is the exact
+    Student's t interval, in rows that observe all of the node's parents and none of its
+    descendants.
 
     Parameters
     ----------

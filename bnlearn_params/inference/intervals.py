@@ -42,11 +42,13 @@ def credible_interval(
 ) -> pd.DataFrame:
     """Return the answer to a query with error bars, which come from the parameters' posterior.
 
-    For a fit of plain tables, the variance comes from the delta method, and the interval from the
-    Beta distribution with that mean and variance. Otherwise the query is answered under each of
-    many draws of the parameters, and the interval is read off those answers. Either way, it allows
-    for gaps, for hidden nodes and for a survey's design. An MLE fit gives a confidence interval.
-    Over time it takes draws, unless the answer needs quadrature or sampling, which is slow.
+    If every node of a fit is a probability table, the variance comes from the delta method, and the
+    interval from the Beta distribution with that mean and variance. Most other models, and those
+    over time, answer the query under each of many draws of the parameters, and the interval is read
+    off those answers. They too use the delta method where draws would be slow or unreliable.
+
+    Either way, the interval allows for missing values, hidden nodes and a survey's design. A
+    maximum likelihood fit gives a confidence interval.
 
     Parameters
     ----------

@@ -52,9 +52,10 @@ def sensitivity(
     Returns
     -------
     DataFrame
-        Each row's `node`, the states that it is `given`, the `cases` that it now rests on, and its
-        `share` of the answer's posterior variance. The largest share is first. After gaps or a
-        survey, a table's cases are effective ones. Draws do not know theirs, which are NaN.
+        One row for each row of a table, with its `node`, the parents' states that it is `given`,
+        the `cases` that it now rests on, and its `share` of the answer's posterior variance. The
+        largest share is first. If the fit had missing values or a survey design, a table's `cases`
+        are an effective sample size. Posterior draws keep no counts, so their `cases` are NaN.
 
     Examples
     --------

@@ -44,10 +44,11 @@ def transition_table(
     It is the one-step transition matrix to the power `steps`, under each draw of the parameters.
     The power is found by repeated squaring, so any span is quick.
 
-    The node's other parents are held at one value throughout. For a static parent that is simply
-    the forecast. For one that changes over time, it is what would happen if it were kept there,
-    and not a forecast for those who have that value now. To let it change, ask
-    `credible_interval` about (node, t).
+    The node's other parents are held at one value throughout. If they are static, such as sex, the
+    result is a forecast for subjects with those values. If one changes over time, such as a
+    treatment, the result is what would happen if it were kept at that value. It is then not a
+    forecast for the subjects who have that value now. For such a forecast, call `credible_interval`
+    with the target (node, t).
 
     Parameters
     ----------
@@ -55,12 +56,12 @@ def transition_table(
         A model over time. A fit, or draws, also give intervals, which for MLE are confidence
         intervals.
     node : label
-        A discrete node that has its own last step as a parent.
+        A discrete node that has its own value at the previous step as a parent.
     steps : int, default 1
         The span, in time steps.
     given : mapping, optional
-        {parent: state or number}. Every continuous parent needs a number. A parent in the last
-        step may go by its plain name.
+        {parent: state or number}, the values at which to hold other parents. Every continuous
+        parent needs one. A parent at the previous step may be named without its "(t-1)".
     level : float, default 0.95
         The probability of the central interval.
     seed : int, Generator or None, default 0

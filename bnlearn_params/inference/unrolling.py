@@ -117,9 +117,9 @@ def _step_of(graph: Graph, name: object) -> int:
 def unroll(network: Model, steps: int) -> Network:
     """Return a network over time as a plain one, with a copy of each node for each step.
 
-    A fit, or draws, keep their posterior, and in each draw all steps share their parameters. So
-    `credible_interval`, `effect`, `sensitivity` and `impute(draws=)` allow for it, also after `do`.
-    Other verbs, equality and `save` know only the parameters.
+    A fitted model, or posterior draws, keep the uncertainty of their parameters, which all steps
+    share. `credible_interval`, `effect`, `sensitivity` and `impute(draws=)` use it, also after
+    `do`. Every other function, including `save`, sees only the point estimates.
 
     Parameters
     ----------

@@ -22,16 +22,21 @@ from bnlearn_params.nodes.logistic.kind import Logistic
 class Absorbing:
     """Once in this state, the node stays there, as after a death.
 
-    Data has no rows after such an event, so without this the prior would decide what follows it. A
-    logistic node becomes a discrete-time hazard model: its regression is fitted to the steps at
-    risk, and has no coefficient for this state of its last step. Its first step keeps the default
-    prior under MLE too, as it seldom has a case of the state. A sequence that leaves the state
-    draws a warning, and counts only for the families that it observes in full.
+    Data usually has no rows after such an event, so without this constraint the prior would decide
+    what follows it.
+
+    A logistic node becomes a discrete-time hazard model. Its regression is fitted only to the steps
+    at risk, and has no coefficient for having been in this state. The regression for a sequence's
+    first step uses the default prior even with ``method="mle"``, because sequences seldom start in
+    this state.
+
+    A sequence that does leave the state gives a warning. Its missing values are not filled in, so
+    it informs a node only in the steps where that node and all its parents are observed.
 
     Parameters
     ----------
     node : label
-        A table or a logistic node that has its own last step as a parent.
+        A table or a logistic node that has its own value at the previous step as a parent.
     state : label
         One of its states. A node may have several, as for competing risks.
 

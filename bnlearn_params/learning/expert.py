@@ -42,11 +42,12 @@ class Expert(TablePrior, NetworkPrior):
     effects that each cause has in them. Those three keep their default prior if the expert lacks
     the node, or gives it another kind or other parents, and the fit's report then says so.
 
-    An expert's file may be partly filled (see `load`). A node that has no table there keeps its
-    default prior too, and a row that is not filled in gets `Hierarchical`.
+    An expert's file may be partly filled in (see `load`). A node that has no table there keeps its
+    default prior too, and a row that is not filled in gets the `Hierarchical` prior.
 
-    Over time, `ess` counts steps. The first step has P(parents) as it is there, and the rest have
-    its average over the next ten steps.
+    In a network over time, `ess` counts time steps. For the first step's tables, P(parents) is the
+    expert's distribution at that step. For all other tables it is the average over the next ten
+    steps.
 
     Parameters
     ----------

@@ -178,9 +178,10 @@ def fit(
     hidden : list of labels
         Nodes that have no column. The states of a discrete one must be declared.
     fixed : list of labels, or {node: list of names}
-        Nodes that keep their parameters from the `Network` that is passed as `structure`. With
-        names, such as ``["intercept"]``, a node keeps just those entries of its `parameters`, and
-        over time its first step is learned. With None in place of names it keeps all.
+        Nodes that are not learned, and keep their parameters from the `Network` that is passed as
+        `structure`. To keep only some of a node's `parameters`, name them, as in ``{"y":
+        ["intercept"]}``; None in place of the names keeps them all. Over time, names apply to the
+        later steps, and the node's first step is still learned.
     constraints : list of constraints
         What is known: bounds (`constraints.Between`), directions (`Monotone`), nodes that share
         their parameters (`Tied`), what is impossible (`Zeros`), and states that are never left
@@ -269,10 +270,13 @@ def update(
 ) -> FittedNetwork:
     """Learn from a further batch of cases, without reading the old ones again.
 
-    The method, prior, bins, constraints, handling of gaps and of interventions, the hidden and
-    fixed nodes, and the zeros of EM's start stay those of the fit. On complete rows the result is
-    that of one fit. Old rows with gaps, and those of a logistic node with a continuous parent, stay
-    as they were summarised at the old estimate; an `ApproximationWarning` says when that is poor.
+    Every choice of the original fit is kept: its method, prior, bins and constraints, its handling
+    of missing values and of interventions, its hidden and fixed nodes, and any zeros in EM's start.
+
+    With complete data, the result equals that of one fit on all the rows. It is approximate if the
+    old rows had missing values, or if a logistic node has a continuous parent, because the model
+    keeps only a summary of those rows, made at the old estimate. An `ApproximationWarning` says
+    when that approximation is poor.
 
     Parameters
     ----------

@@ -92,10 +92,12 @@ def sample_posterior(
 ) -> PosteriorDraws:
     """Draw the parameters from their posterior, which holds with gaps and hidden nodes too.
 
-    With gaps, each sweep of a Gibbs sampler completes every row by an exact draw and then draws
-    the parameters. Half as many sweeps again, and at least 100, come first and are dropped. A
-    `ConvergenceWarning` says if the chains disagree. With hidden nodes, the chains begin around the
-    best optima that EM finds, and the draws are relabelled so that each state keeps one meaning.
+    With missing values this is a Gibbs sampler (data augmentation). Each iteration draws the
+    missing values of every row, and then the parameters. Each chain first discards a warm-up of
+    `draws` / 2 iterations, and at least 100. A `ConvergenceWarning` says if the chains disagree.
+
+    With hidden nodes, the chains begin near the best optima that EM finds. The draws are corrected
+    for label switching, so that each hidden state keeps one meaning.
 
     Parameters
     ----------

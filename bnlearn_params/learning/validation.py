@@ -69,6 +69,7 @@ def cross_validate(
     weights : label, array or Survey, optional
         The number of cases that each row stands for, or the name of a column that holds it. If
         all are whole numbers and there are no groups, a row's cases may go to different folds.
+        With a `Survey`, its clusters are the groups.
     missing, hidden, fixed, constraints, interventions, em
         As for `fit`. They apply to every candidate.
     seed : int, Generator or None, default 0
@@ -178,6 +179,7 @@ def bootstrap_632(
     weights : label, array or Survey, optional
         The number of cases that each row stands for, or the name of a column that holds it. If
         all are whole numbers and there are no groups, up to 200,000 cases are drawn one by one.
+        With a `Survey`, its clusters are the groups.
     missing, hidden, fixed, constraints, interventions, em
         As for `fit`. They apply to every candidate.
     seed : int, Generator or None, default 0

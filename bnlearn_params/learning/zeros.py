@@ -25,18 +25,22 @@ _ROLE = "the network of Zeros"
 
 @dataclass(frozen=True)
 class Zeros:
-    """What a network holds impossible stays impossible, in the first step too.
+    """Keep at zero every probability that is zero in a given network.
 
-    Its zeros are structural: no prior lifts them, they have no uncertainty, and AIC and BIC do not
-    count them. Its other numbers have no say. A row of data that contradicts a zero draws a
-    warning, and counts only for the families that it observes in full.
+    These are structural zeros: no prior raises them, they have no uncertainty, and AIC and BIC do
+    not count them as parameters. Over time, the zeros of the first step are kept too. The network's
+    other probabilities are ignored.
+
+    A row of data that contradicts a zero gives a warning. Its missing values are not filled in, so
+    it informs a node only if that node and all its parents are observed.
 
     Parameters
     ----------
     network : Network or PosteriorDraws
         It is matched by the names of nodes, parents and states, and need not have every node. A
         node with a zero must be a table, or be noisy-MAX in both networks, whose leak and links
-        then keep their zeros. Its family takes from here any states that are not declared.
+        then keep their zeros. If the structure does not declare the states of such a node or of its
+        parents, they are taken from this network.
 
     Examples
     --------

@@ -18,8 +18,9 @@ _LONGEST_LABEL = 56
 def changes(old: Model, new: Model, *, rows: int = 20, ax: "Axes | None" = None) -> Axes:
     """Plot the old value against the new, in the rows of `compare` that matter most.
 
-    The rows that the cases contradict come first, as diamonds, and then those that moved furthest.
-    A mean, an sd or a slope is written out, since the axis is one of probabilities.
+    Each line is one row of a node's table. The rows in which the data contradicts the old model
+    come first, marked by diamonds, and then those that moved furthest. The axis shows
+    probabilities, so a change in a mean, an sd or a slope is printed as text.
 
     Parameters
     ----------

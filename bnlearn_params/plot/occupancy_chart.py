@@ -46,18 +46,18 @@ def occupancy(
     node : label
         A discrete node.
     by : label, optional
-        A discrete node, static or not, whose state in a subject's first row is its group.
+        A discrete node to group the subjects by, according to its state in their first row.
     steps : int, optional
         The number of steps, which are 0 to `steps` − 1. By default, those of the longest sequence.
     level : float, default 0.95
-        The probability within the band, at each step on its own.
+        The level of the band, which is pointwise and not simultaneous.
     state : label, optional
         The only state to draw, such as being alive for a survival curve. By default all are drawn,
         but of two states only the absorbing one, or else the second.
-    weights : column name or array, optional
-        How many subjects each one counts for.
+    weights : column name, array or Survey, optional
+        The weight of each subject. Of a `Survey`, only the weights are used.
     unknown : {"error", "gap"}, default "error"
-        What to make of a label that is no state of its node.
+        What to do with a label that is not one of its node's states. "gap" treats it as missing.
     seed : int, Generator or None, default 0
         Seeds the draws and the paths.
     ax : matplotlib Axes, optional

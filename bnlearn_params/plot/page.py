@@ -100,7 +100,7 @@ def write_report(
     weights : column name or array, optional
         How many cases each row of `data` counts for.
     unknown : {"error", "gap"}, default "error"
-        What to make of a label in `data` that is no state of its node.
+        What to do with a label in `data` that is not one of its node's states, as for `evaluate`.
     baseline : Network or PosteriorDraws, optional
         An earlier model, such as an expert's file. It adds what `compare` finds to have changed.
 

@@ -65,7 +65,7 @@ def calibration(
     weights : column name or array, optional
         How many cases each row counts for.
     unknown : {"error", "gap"}, default "error"
-        What to make of a label that is no state of its node.
+        What to do with a label that is not one of its node's states. "gap" treats it as missing.
     ax : matplotlib Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -189,7 +189,7 @@ def sequence(
     level : float, default 0.95
         The probability within a continuous target's interval.
     unknown : {"error", "gap"}, default "error"
-        What to make of a label that is no state of its node.
+        What to do with a label that is not one of its node's states. "gap" treats it as missing.
     ax : matplotlib Axes, optional
         Where to draw. By default a new figure is made.
 

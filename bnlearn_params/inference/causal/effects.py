@@ -58,44 +58,51 @@ def effect(
     weights: object = None,
     unknown: str = "error",
 ) -> pd.DataFrame:
-    """Return what setting a cause does to a target, taking the edges to be causal.
+    """Return the causal effect of one node on another, taking the edges to be causal.
+
+    The cause is set to each of several values in turn, by an intervention. The target's
+    distribution, or its mean, under each value is then compared with that under the first.
 
     Parameters
     ----------
     model : Network or PosteriorDraws
-        The model. A fit, or draws, also give an interval, which for MLE is a confidence interval.
-        So does what `unroll` makes of them.
+        A fitted model or posterior draws also give an interval, before or after `unroll`. For a
+        maximum likelihood fit it is a confidence interval.
     target : label
-        The outcome. Over time, all but static nodes are named (node, t), with t from 0.
+        The outcome. In a network over time, name it as (node, t), counting steps from 0. A static
+        node goes by its plain name.
     cause : label
         The node that is set, as by `do`.
     evidence : mapping, optional
-        {node: finding}, as for `query`. It is observed once the cause is set.
+        {node: finding}, as for `query`. The answer is conditioned on it after the intervention.
     level : float, default 0.95
         The probability of the central interval.
     values : iterable, optional
-        The settings to compare, which may be lotteries {state: probability}. The default is all of
-        the cause's states, so a continuous cause needs them.
+        The values of the cause to compare; the first is the reference. A value {state: probability}
+        assigns the state at random. The default is all of the cause's states, so for a continuous
+        cause they must be given.
     seed : int, Generator or None, default 0
         Seeds the draws, where a fit has to make some.
     data : DataFrame, path or DataFile, optional
-        The rows to average over, in place of the model's own population. Each is given its columns
-        that do not descend from the cause. The treated rows give the effect on the treated. The
-        interval takes the rows as they are, and not as a sample.
+        The population to average over (standardisation), in place of the model's own distribution.
+        Each row is conditioned on its columns, except the target and the descendants of the cause.
+        Pass only the treated rows for the effect on the treated. The interval treats these rows as
+        fixed, so it leaves out their sampling error.
     scale : {"difference", "ratio", "odds_ratio"}, default "difference"
-        How the averages are compared. It names that column.
+        How each setting is compared with the first. The result's column has this name.
     weights : str, array or Survey, optional
-        The weight of each row of `data`.
+        The weight of each row of `data`. Of a `Survey`, only the weights are used.
     unknown : {"error", "gap"}, default "error"
         What to do with a label in `data` that is not one of its node's states.
 
     Returns
     -------
     DataFrame
-        By (setting, state of the target): the `probability` under that setting, its `difference`
-        from the first setting's, and the `lower` and `upper` bounds of that difference. The bounds
-        are NaN for a plain network. A continuous target gives its `mean`, by setting. The sort of
-        interval is labelled as by `credible_interval`.
+        One row for each setting and each state of the target. It has the `probability` under that
+        setting, its `difference` from the first setting's (or its `ratio` or `odds_ratio`), and the
+        `lower` and `upper` bounds of that contrast. A continuous target has one row for each
+        setting, with its `mean`. The bounds are NaN for a network that was not fitted. Otherwise
+        `attrs["interval"]` is "credible" or "confidence".
 
     Examples
     --------

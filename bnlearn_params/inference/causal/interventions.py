@@ -76,14 +76,14 @@ def do(network: Model, values: ByNode) -> Any:
     network : Network or PosteriorDraws
         The model, which does not change.
     values : mapping
-        {node: state}, or {node: number} for a continuous node. {node: {state: probability}} sets it
-        by a lottery, as a trial does.
+        {node: state}, or {node: number} for a continuous node. {node: {state: probability}} assigns
+        the state at random with those probabilities, as a randomised trial does.
 
     Returns
     -------
     Network, FittedNetwork or PosteriorDraws
-        A model of the same type. A fit, or draws, keep the posteriors of the other nodes, and so
-        does what `unroll` makes of them.
+        A model of the same type. The nodes that were not set keep their posterior, if they had one,
+        so intervals can still be asked for.
 
     Examples
     --------

@@ -49,20 +49,23 @@ def occupancy(
     unknown: str = "error",
     seed: Seed = 0,
 ) -> pd.DataFrame:
-    """Return each state's probability over time, with a band, beside its observed share.
+    """Return the predicted and the observed share of a cohort in each state, at each time step.
 
-    Steps count from each subject's first row. The model's curve is the mean over the subjects of
-    the forecast from that row and their static nodes, so it sees none of the later rows. It is
-    exact, by forward recursion, if the node and all that it depends on over time are discrete,
-    with at most 64 joint states, and the static nodes do not make too many distinct chains.
-    Otherwise paths are simulated, 40,000 or more for each group, in a time that is linear in the
-    steps. The band then comes from fewer paths, which take the same random numbers in each draw.
+    These are the state occupation probabilities of a multi-state model. For a node that is alive or
+    dead, they are the model's survival curve beside the Kaplan–Meier curve. Steps count from each
+    subject's first row.
 
-    The observed share of an absorbing state is one minus the Kaplan–Meier survival, and with
-    several such states the Aalen–Johansen estimate. The other states divide the survival as they
-    divide the survivors who are still followed. Between visits a subject counts in the state last
-    seen. So a death after skipped steps counts at its own row, though the model allows that it
-    came earlier, and with sparse visits the observed curves lag behind the model's.
+    The model's curve is the average of the subjects' forecasts. Each forecast uses only the
+    subject's first row and static nodes. The curve is exact if the node and the changing nodes that
+    it depends on are discrete, with at most 64 joint states, and the static nodes do not take too
+    many distinct values. Otherwise it is simulated, from at least 40,000 paths for each group. The
+    band is then simulated from fewer paths.
+
+    The observed share of an absorbing state is one minus the Kaplan–Meier survival or, with several
+    such states, the Aalen–Johansen estimate. The surviving share is split among the other states in
+    the proportions seen among the subjects still under follow-up. Between visits a subject counts
+    in the state last seen, so a death is dated by the row that records it. The model allows that it
+    came earlier, so with sparse visits the observed curves lag behind the model's.
 
     Parameters
     ----------
@@ -73,26 +76,29 @@ def occupancy(
     node : label
         A discrete node.
     by : label, optional
-        A discrete node, static or not, whose state in a subject's first row is its group.
+        A discrete node to group the subjects by, according to its state in their first row.
     steps : int, optional
         The number of steps, which are 0 to `steps` − 1. By default, those of the longest sequence.
     level : float, default 0.95
-        The probability within the band, at each step on its own.
-    weights : column name or array, optional
-        How many subjects each one counts for.
+        The level of the band, which is pointwise and not simultaneous.
+    weights : column name, array or Survey, optional
+        The weight of each subject. Of a `Survey`, only the weights are used.
     unknown : {"error", "gap"}, default "error"
-        What to make of a label that is no state of its node.
+        What to do with a label that is not one of its node's states. "gap" treats it as missing.
     seed : int, Generator or None, default 0
         Seeds the draws and the paths.
 
     Returns
     -------
     DataFrame
-        By (group, if there is a `by`; `step`; state): the model's `probability`, with the `lower`
-        and `upper` bounds that the parameters' uncertainty gives it; the `observed` share, which
-        is NaN once nobody is followed; and the subjects `at_risk`, who are followed up to that
-        step and were not absorbed before it. The bounds are NaN for a plain network. The sort of
-        interval is labelled as by `credible_interval`.
+        One row for each group (if `by` is given), `step` and state, with these columns:
+
+        - `probability` is the model's curve.
+        - `lower` and `upper` bound it, given the uncertainty of the parameters. They are NaN for a
+          network that was not fitted. Otherwise `attrs["interval"]` is "credible" or "confidence".
+        - `observed` is the share in the data. It is NaN once nobody is under follow-up.
+        - `at_risk` is the number, or total weight, of the subjects who are followed up to that step
+          and were not absorbed before it.
 
     Examples
     --------

@@ -21,20 +21,23 @@ def compare(old: Model, new: Model) -> pd.DataFrame:
     Parameters
     ----------
     old : Network or PosteriorDraws
-        The baseline, such as an expert's file. If it is a fit, or a file with experience, the tests
-        allow for the error in its numbers, unless it was the `priors.Expert` of `new`.
+        The baseline, such as an expert's file. If it was fitted, or its file records how many cases
+        each row rests on (its experience), the tests allow for the sampling error in its numbers.
+        They take those numbers as exact if `new` was fitted with it as a `priors.Expert`.
     new : Network or PosteriorDraws
-        A model with the same nodes, states and parents, in any order. Its kinds may differ. Only a
-        fit or draws can be tested. Of an update of `old`, a table's added cases are tested.
+        A model with the same nodes, states and parents, in any order. The nodes' kinds may differ.
+        There are p-values only if it is a fitted model or posterior draws. If it came from `update`
+        on `old`, a table is tested on the added cases alone.
 
     Returns
     -------
     DataFrame
         One row for each configuration of each node's discrete parents, with the largest `distance`
-        first. Decisions have none. A node that is no table and has over 4,096 has just one.
+        first. Decision nodes are left out. A node that is not a table, and has over 4,096
+        configurations, gets a single row that averages over them.
 
-        - `node` and `given` say which row it is, and `cases` how many the new model has there. A
-          logistic or noisy-MAX node, or one with terms, may have only the number that it expects.
+        - `node` and `given` say which row it is, and `cases` how many the new model has there. For
+          a logistic or noisy-MAX node, or one with `terms`, that may be an expected number.
         - `distance` is the total variation, ½ Σ |old − new|: the most by which the probability of
           any event differs. It is averaged over a seeded sample of any continuous parents.
         - `state` is what moved most, with its `old` and `new` value: a state's probability, a
