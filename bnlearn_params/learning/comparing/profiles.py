@@ -120,7 +120,7 @@ def _cases(pair: Pair, v: int, rows: int) -> Floats:
     if (fit := pair.new.fit) is None:
         return np.full(rows, np.nan)
     model = fit.joint.assembly.model_of(v)
-    statistics = fit.statistics_of(v)
+    statistics = fit.sufficient.statistics[fit.joint.assembly.owner[v]]
     if rows == 1:
         return np.array([fit.cases_of(v)])
     if isinstance(model, TabularModel):
