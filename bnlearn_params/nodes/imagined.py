@@ -78,8 +78,5 @@ class NetworkPrior(Prior):
 
 def per_case(moments: Moments) -> Moments:
     """Scale each configuration to one case. One that has none takes the moments of them all."""
-    pooled, is_empty = moments.pooled(np.zeros(len(moments.n), np.int64), 1), moments.n <= 0
-    weights = np.where(is_empty, pooled.n, moments.n)[:, None, None]
-    mean = np.where(is_empty[:, None], pooled.mean, moments.mean)
-    scatter = np.where(is_empty[:, None, None], pooled.scatter, moments.scatter)
-    return Moments(np.ones(len(mean)), mean, scatter / weights)
+    filled = moments.with_total_where(moments.n <= 0)
+    return Moments(np.ones(len(filled.n)), filled.mean, filled.scatter / filled.n[:, None, None])

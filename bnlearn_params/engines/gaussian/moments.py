@@ -57,6 +57,21 @@ class Moments:
         np.add.at(result.scatter, into, self.scatter)
         return result
 
+    def total(self) -> "Moments":
+        """Merge all the configurations into one."""
+        return self.pooled(np.zeros(len(self.n), np.int64), 1)
+
+    def with_total_where(self, is_empty: Flags) -> "Moments":
+        """Give each marked configuration the moments of all the cases together."""
+        if not is_empty.any():
+            return self
+        total = self.total()
+        return Moments(
+            np.where(is_empty, total.n, self.n),
+            np.where(is_empty[:, None], total.mean, self.mean),
+            np.where(is_empty[:, None, None], total.scatter, self.scatter),
+        )
+
 
 def of_points(
     points: Floats | Sequence[Floats], into: Codes, weights: Floats, configurations: int

@@ -20,7 +20,6 @@ import numpy as np
 
 from bnlearn_params.arrays import Flags, Floats
 from bnlearn_params.data.rows import Rows
-from bnlearn_params.engines.gaussian.moments import Moments
 from bnlearn_params.errors import advice, warn
 from bnlearn_params.graph.time import First
 from bnlearn_params.nodes.axes import Axes, Blocks
@@ -176,7 +175,7 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
         is_empty = statistics.moments.n <= 1e-300
         if not self.is_mle or is_empty.all():
             return self._estimate_with_prior(statistics)
-        moments = _with_pooled_where(is_empty, statistics.moments)
+        moments = statistics.moments.with_total_where(is_empty)
         fit = self.known.regress(moments)
         has_collapsed = is_exact_fit(moments, fit, self.scales[-1])
         if self.known.sd is None and has_collapsed.any():
@@ -395,15 +394,3 @@ class GaussianEstimator(Estimator[GaussianStatistics]):
             else proper_prior(self.regressors.with_units(statistics))
         )
         return NormalGammaPosterior(prior, statistics.moments).log_evidence()
-
-
-def _with_pooled_where(is_empty: Flags, moments: Moments) -> Moments:
-    """Give each empty configuration the moments of all the cases together."""
-    if not is_empty.any():
-        return moments
-    pooled = moments.pooled(np.zeros(len(is_empty), np.int64), 1)
-    return Moments(
-        np.where(is_empty, pooled.n, moments.n),
-        np.where(is_empty[:, None], pooled.mean, moments.mean),
-        np.where(is_empty[:, None, None], pooled.scatter, moments.scatter),
-    )

@@ -105,7 +105,7 @@ class GaussianModel(RegressionModel):
         # With no gaps, each column's own moments follow from the family's, and need no pass.
         pooled = moments = self._moments(rows, slice(None))
         if self.configurations > 1:
-            pooled = moments.pooled(np.zeros(self.configurations, np.int64), 1)
+            pooled = moments.total()
         squares = pooled.scatter[0].diagonal()[:, None, None]
         columns = Moments(pooled.n.repeat(self.width), pooled.mean.T, squares)
         return GaussianStatistics(moments, columns)
