@@ -14,7 +14,7 @@ from bnlearn_params.model.estimators import FitConfig, stored_for_tables
 from bnlearn_params.model.fitted import Fit, FittedNetwork, experience_of, fit_of
 from bnlearn_params.model.network import Network, network_of
 from bnlearn_params.model.report import FitHistory
-from bnlearn_params.nodes.table.constraints import Between
+from bnlearn_params.nodes.table.constraints import Between, bounded_cells
 
 
 def with_experience(joint: Joint, cases: Mapping[int, Floats]) -> FittedNetwork:
@@ -65,9 +65,6 @@ def written_experience(network: Network, v: int) -> Floats | None:
     is_held = np.zeros(graph.shape([*graph.parents[v], v]), dtype=np.bool_)
     for c in fit.config.constraints:
         if isinstance(c, Between) and c.low == c.high and graph.position(c.node) == v:
-            given = {graph.position(u): state for u, state in (c.given or {}).items()}
-            rows = (
-                graph.code(u, given[u]) if u in given else slice(None) for u in graph.parents[v]
-            )
-            is_held[(*rows, graph.code(v, c.state))] = True
+            rows, state = bounded_cells(graph, v, c)
+            is_held[(*rows, state)] = True
     return np.where(is_held.all(axis=-1).ravel(), -1.0, cases)

@@ -122,6 +122,13 @@ def parents_named(constraint: Constraint) -> list[Label]:
     return [constraint.parent] if isinstance(constraint, Monotone) else list(constraint.given or ())
 
 
+def bounded_cells(graph: Graph, v: int, bound: Between) -> tuple[tuple[int | slice, ...], int]:
+    """Return where a bound applies in node v's table: an index for each parent, and the state."""
+    given = {graph.position(u): state for u, state in (bound.given or {}).items()}
+    rows = tuple(graph.code(u, given[u]) if u in given else slice(None) for u in graph.parents[v])
+    return rows, graph.code(v, bound.state)
+
+
 def read_constraints(graph: Graph, value: object, fixed: Collection[int]) -> tuple[Constraint, ...]:
     """Return a user's constraint or constraints as a tuple, checked against the graph.
 

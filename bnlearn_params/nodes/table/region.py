@@ -16,7 +16,7 @@ from bnlearn_params.arrays import Flags, Floats, Ints, normalised
 from bnlearn_params.errors import BayesNetError, ConvergenceWarning, StructureError, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.nodes.table import quadratic_programme as qp
-from bnlearn_params.nodes.table.constraints import Between, Constraint, Monotone
+from bnlearn_params.nodes.table.constraints import Between, Constraint, Monotone, bounded_cells
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -41,9 +41,12 @@ _VISIBLE_ERROR = 1e-5
 """A larger error in any other cell causes a warning."""
 
 
-def _dominance_slack(table: Floats, earlier: Ints, later: Ints) -> Floats:
-    """Return by how much the cumulative sums of the `earlier` rows exceed those of the `later`."""
-    slack: Floats = (table[earlier] - table[later]).cumsum(1)[:, :-1]
+def dominance_slack(tables: Floats, earlier: Ints, later: Ints) -> Floats:
+    """Return by how much the cumulative sums of the `earlier` rows exceed those of the `later`.
+
+    There may be an axis of tables in front. The last sum of a row is always 1, and is left out.
+    """
+    slack: Floats = (tables[..., earlier, :] - tables[..., later, :]).cumsum(-1)[..., :-1]
     return slack
 
 
@@ -90,12 +93,8 @@ class Region:
 
     def _cells(self, constraint: Between) -> tuple[Ints, int]:
         """Return the rows and the state that a bound applies to."""
-        graph = self.graph
-        given = {graph.position(u): state for u, state in (constraint.given or {}).items()}
-        index = tuple(
-            graph.code(u, given[u]) if u in given else slice(None) for u in graph.parents[self.v]
-        )
-        return np.ravel(self.rows[index]), graph.code(self.v, constraint.state)
+        rows, state = bounded_cells(self.graph, self.v, constraint)
+        return np.ravel(self.rows[rows]), state
 
     def _row_pairs(self, constraint: Monotone) -> Ints:
         """Return the earlier and the later rows of all pairs one step of the parent apart."""
@@ -126,7 +125,7 @@ class Region:
 
     def holds(self, tables: Floats) -> Flags:
         """Mark the tables that are in the region. They have the axes (table, row, state)."""
-        slack = (tables[:, self.earlier] - tables[:, self.later]).cumsum(2)[..., :-1]
+        slack = dominance_slack(tables, self.earlier, self.later)
         is_within = ((self.low <= tables) & (tables <= self.high)).all(axis=(1, 2))
         return np.asarray(is_within & (slack >= 0).all(axis=(1, 2)))
 
@@ -136,7 +135,7 @@ class Region:
         for constraint in self.constraints:
             if isinstance(constraint, Monotone):
                 earlier, later = self._row_pairs(constraint)
-                slack = _dominance_slack(table, earlier, later)
+                slack = dominance_slack(table, earlier, later)
                 is_moved = has_moved[earlier] | has_moved[later]
             else:
                 rows, state = self._cells(constraint)
@@ -157,7 +156,7 @@ class Region:
             weights = weights / weights.mean()
         # The best table within the bounds alone is cheap, and often meets the rest as well.
         table = self._best_within_bounds(weights + 1e-30 * (fallback + 1e-30))
-        if _dominance_slack(table, self.earlier, self.later).min(initial=0) >= -_TOLERANCE:
+        if dominance_slack(table, self.earlier, self.later).min(initial=0) >= -_TOLERANCE:
             return table
         return self._best_by_newton(weights + _NO_WEIGHT * (fallback + _NO_WEIGHT), table)
 

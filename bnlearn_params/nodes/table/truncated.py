@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from bnlearn_params.arrays import Floats, Ints
-from bnlearn_params.nodes.table.region import Region
+from bnlearn_params.nodes.table.region import Region, dominance_slack
 
 _CHAINS = 100
 """The chains that run side by side. Many short ones take fewer calls of NumPy than a long one."""
@@ -40,7 +40,7 @@ def _truncated_beta(a: Floats, b: Floats, low: Floats, high: Floats, uniform: Fl
 def _limits(region: Region, tables: Floats, rows: Ints, i: int, j: int) -> tuple[Floats, Floats]:
     """Return how low and how high cell i may go, by (chain, row), if cell j > i makes up for it."""
     # The move shifts the row's cumulative sums from i to j − 1, each by as much as cell i.
-    slack = (tables[:, region.earlier] - tables[:, region.later]).cumsum(2)[..., i:j].min(axis=2)
+    slack = dominance_slack(tables, region.earlier, region.later)[..., i:j].min(axis=2)
     may_fall, may_rise = np.full((2, tables.shape[1], len(tables)), np.inf)
     np.minimum.at(may_fall, region.earlier, slack.T)
     np.minimum.at(may_rise, region.later, slack.T)
