@@ -62,7 +62,7 @@ def written_experience(network: Network, v: int) -> Floats | None:
         return None
     fit = fit_of(network)
     graph = fit.joint.graph
-    is_held = np.zeros(graph.shape([*graph.parents[v], v]), dtype=np.bool_)
+    is_held = np.zeros(graph.table_shape(v), dtype=np.bool_)
     for c in fit.config.constraints:
         if isinstance(c, Between) and c.low == c.high and graph.position(c.node) == v:
             rows, state = bounded_cells(graph, v, c)

@@ -1,6 +1,5 @@
 """The parts of a model file: nodes, kinds, priors and constraints."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -240,7 +239,7 @@ def _read_decisions(graph: Graph, nodes: Json) -> frozenset[int]:
 
 
 def _read_unset(graph: Graph, v: int, rows: Json) -> Flags:
-    is_unset = np.zeros(math.prod(graph.shape(graph.discrete_parents(v))), np.bool_)
+    is_unset = np.zeros(graph.row_count(v), np.bool_)
     is_unset[list(positions(rows, len(is_unset)))] = True
     return is_unset
 

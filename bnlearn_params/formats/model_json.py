@@ -126,7 +126,7 @@ def _write_draws(chains: Chains) -> dict[str, Json]:
 
 def _code_type(graph: Graph, v: int) -> str:
     """Return the type in which the states of a family's kept cases are packed."""
-    return "u1" if max(graph.shape([*graph.parents[v], v])) <= 256 else "<u4"
+    return "u1" if max(graph.table_shape(v)) <= 256 else "<u4"
 
 
 def _write_cases(graph: Graph, v: int, cases: Cases) -> dict[str, Json]:
@@ -256,7 +256,7 @@ def _read_cases(assembly: Assembly, entry: Json) -> tuple[int, Cases]:
     [v] = positions([entry["node"]], len(graph.nodes))
     if not assembly.model_of(v).keeps_cases:
         raise ValueError(f"it has cases for {graph.name(v)}, whose kind keeps none")
-    cards = np.array(graph.shape([*graph.parents[v], v]))
+    cards = np.array(graph.table_shape(v))
     codes = _unpacked(entry["states"], _code_type(graph, v)).reshape(len(cards), len(weights))
     if (codes >= cards[:, None]).any() or (weights < 0).any():
         raise ValueError(f"the cases of {graph.name(v)} have an unknown state or a negative weight")

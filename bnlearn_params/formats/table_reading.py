@@ -1,6 +1,5 @@
 """The last stage of loading: the tables and the experience that a `NetworkBuilder` was told of."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -75,8 +74,7 @@ class TableReader:
         graph, family, name = self.graph, self._families[v], self.names[v]
         if isinstance(graph.kinds[v], Input):  # a node of the previous step has no parameters
             return None
-        discrete_members = [u for u in (*graph.parents[v], v) if u not in graph.continuous]
-        entry = family.read(graph.shape(discrete_members)) if family else None
+        entry = family.read(graph.shape(graph.discrete_family(v))) if family else None
         if self.builder.is_partial and not isinstance(entry, Mapping):
             return self._with_stand_ins(v, entry)
         if entry is None:
@@ -87,7 +85,7 @@ class TableReader:
 
     def _with_stand_ins(self, v: int, cells: Floats | None) -> Entry:
         """Return an entry that is uniform, or a standard normal, where the file has none."""
-        graph, shape = self.graph, (self._row_count(v), self.graph.cards[v])
+        graph, shape = self.graph, (self.graph.row_count(v), self.graph.cards[v])
         table = np.full(shape, np.nan) if cells is None else cells.reshape(shape)
         is_unset, is_blank = unset_rows(table), np.isnan(table)
         if is_unset.any() and v not in graph.decisions:
@@ -100,15 +98,12 @@ class TableReader:
             return {"intercept": 0, "coefficients": slopes, "sd": 1}
         return np.where(is_unset[:, None], 1 / graph.cards[v], table)
 
-    def _row_count(self, v: int) -> int:
-        return math.prod(self.graph.shape(self.graph.discrete_parents(v)))
-
     def experience(self, v: int) -> Floats | None:
         """Return the cases behind each row, if the file gives them. A stand-in has none."""
         name = self.names[v]
         if name not in self.builder.experience:
             return None
-        cases = self.builder.experience[name](self._row_count(v))
+        cases = self.builder.experience[name](self.graph.row_count(v))
         if not (np.abs(cases) < _INFINITE_EXPERIENCE).all():
             fault = f"the experience of {shown(name)} must be finite."
             raise self.builder.error(self.builder.places[name], fault)

@@ -82,7 +82,7 @@ class Alignment:
         """Require one order of parents and states, for a kind that cannot permute its arrays."""
         self.check_parents(v)
         parents = list(map(self.node, self.target.parents[v]))
-        orders = map(self.states, _discrete_family(self.target, v))
+        orders = map(self.states, self.target.discrete_family(v))
         if parents != self.source.parents[self.node(v)] or any(x != sorted(x) for x in orders):
             raise StructureError(
                 f"In {self.role}, the parents or states of the family of {self.target.name(v)} are "
@@ -98,7 +98,7 @@ class Alignment:
 
         Any axes after those of the family stay as they are.
         """
-        return self._over(array, v, _discrete_family(self.target, v))
+        return self._over(array, v, self.target.discrete_family(v))
 
     def by_parents(self, array: Floats, v: int) -> Floats:
         """Do as `table` does, for an array with no axis for v, whose states must not move."""
@@ -139,8 +139,3 @@ def with_powers_of(source: Graph, target: Graph) -> Graph:
     """Return the target, in which a node that lacks its power takes that of its namesake."""
     found = ((v, source.index.find(target.nodes[v])) for v in target.lacking_power)
     return target.with_powers({v: source.kinds[u].scale for v, u in found if u is not None})
-
-
-def _discrete_family(graph: Graph, v: int) -> list[int]:
-    """Return node v's discrete parents, and then v itself if it is discrete."""
-    return [u for u in (*graph.parents[v], v) if u not in graph.continuous]

@@ -5,6 +5,7 @@ Throughout the package, `v` and `u` are node numbers, and a *code* is the number
 
 import copy
 import graphlib
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -261,6 +262,10 @@ class Graph:
     def continuous_parents(self, v: int) -> list[int]:
         return [u for u in self.parents[v] if u in self.continuous]
 
+    def discrete_family(self, v: int) -> list[int]:
+        """Return node v's discrete parents, and then v itself if it is discrete."""
+        return [u for u in (*self.parents[v], v) if u not in self.continuous]
+
     # States
 
     def states(self, v: int) -> States:
@@ -320,6 +325,14 @@ class Graph:
     def shape(self, nodes: Iterable[int]) -> tuple[int, ...]:
         """Return the shape of an array that has an axis for each of these nodes."""
         return tuple([self.cards[u] for u in nodes])
+
+    def table_shape(self, v: int) -> tuple[int, ...]:
+        """Return the shape of the table of an all-discrete family: its parents, then node v."""
+        return self.shape([*self.parents[v], v])
+
+    def row_count(self, v: int) -> int:
+        """Return the number of configurations of node v's discrete parents."""
+        return math.prod(self.shape(self.discrete_parents(v)))
 
     def configuration(self, v: int, row: int) -> tuple[Label, ...]:
         """Return the states of node v's discrete parents in one row of its table."""

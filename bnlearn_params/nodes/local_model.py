@@ -99,7 +99,7 @@ class LocalModel(ABC, Generic[S]):
 
     def table(self, theta: Floats, v: int) -> Floats:
         """Return P(v | parents) in full, for a family that is all discrete and not too large."""
-        return self.factors(theta).reshape(self.graph.shape([*self.graph.parents[v], v]))
+        return self.factors(theta).reshape(self.graph.table_shape(v))
 
     def without_auxiliaries(self) -> "LocalModel[S]":
         """Return a model for the most probable completion, which must not maximise over those."""
@@ -213,7 +213,7 @@ class TabularModel(LocalModel[Floats]):
         return weighted_logs(statistics, self.factors(theta))
 
     def counts(self, statistics: Floats, v: int) -> Floats:
-        return statistics.reshape(self.graph.shape([*self.graph.parents[v], v]))
+        return statistics.reshape(self.graph.table_shape(v))
 
     def parent_moments(self, statistics: Floats, v: int) -> ParentMoments | None:
         return ParentMoments.of_table(self.graph, v, self.counts(statistics, v))
@@ -231,10 +231,8 @@ class DensityModel(LocalModel[S]):
     def __init__(self, graph: Graph, v: int) -> None:
         super().__init__(graph, [v])
         self.v = v
-        family = [*graph.parents[v], v]
-        discrete = tuple(u for u in family if u not in graph.continuous)
-        reals = tuple(u for u in family if u in graph.continuous)
-        self.density_scope = DensityScope(v, discrete, reals)
+        reals = tuple(u for u in (*graph.parents[v], v) if u in graph.continuous)
+        self.density_scope = DensityScope(v, tuple(graph.discrete_family(v)), reals)
 
     def scopes(self, first_auxiliary: int) -> dict[int, tuple[int, ...]]:
         return {self.v: (self.v,)}

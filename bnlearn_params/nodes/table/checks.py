@@ -55,7 +55,7 @@ def by_position(
 
 def check_shape(graph: Graph, v: int, array: Floats, what: str) -> None:
     """Refuse an array that has not the shape of node v's table."""
-    shape = graph.shape([*graph.parents[v], v])
+    shape = graph.table_shape(v)
     if array.shape != shape:
         raise StructureError(
             f"{graph.name(v)} needs {what} of shape {shape} (its parents in order, then itself), "
@@ -88,7 +88,7 @@ def _by_label(graph: Graph, v: int, table: pd.DataFrame | pd.Series) -> Floats:
     """Read a pandas object laid out as `CPT.to_frame` does, by its labels."""
     frame = table if table.ndim == 2 else table.to_frame().T
     # A label that comes twice leaves some cell at NaN, which `check_entries` refuses.
-    result = np.full(graph.shape([*graph.parents[v], v]), np.nan)
+    result = np.full(graph.table_shape(v), np.nan)
     parent_codes = []
     for u in graph.parents[v]:
         if graph.nodes[u] not in frame.index.names:
@@ -118,7 +118,7 @@ def check_entries(layout: TableLayout, flat: Floats) -> None:
     valid = (flat >= 0) & (flat < np.inf)
     if not valid.all():
         cell = int(valid.argmin())
-        row = int(np.searchsorted(layout.row_starts, cell, side="right")) - 1
+        row = layout.row_of(cell)
         fault = f"holds {flat[cell]:g}; entries must be finite and not negative."
         raise _row_error(layout, row, fault)
 

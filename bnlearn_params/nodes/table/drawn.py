@@ -26,7 +26,7 @@ class DrawnTable(TablePosterior):
 
     def __init__(self, graph: Graph, v: int, draws: Floats) -> None:
         super().__init__(graph, v)
-        self._draws = draws.reshape(len(draws), *graph.shape([*graph.parents[v], v]))
+        self._draws = draws.reshape(len(draws), *graph.table_shape(v))
 
     @property
     def mean(self) -> Floats:

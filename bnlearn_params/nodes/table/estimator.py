@@ -238,7 +238,7 @@ class TableEstimator(DirichletEstimator):
         occurs = (self.setup.available > 0) | (statistics > 0.5)
         if (is_overruled := is_ruled_out & occurs & (theta > 0)).any():
             graph, cell = layout.graph, int(is_overruled.argmax())
-            v, row = layout.locate(int(layout.row_starts.searchsorted(cell, "right")) - 1)
+            v, row = layout.locate(layout.row_of(cell))
             state = graph.states(v).labels[(cell - layout.part(v).start) % graph.cards[v]]
             warn(
                 f"The expert holds {graph.name(v)}={shown(state)}{graph.given(v, row)} impossible, "

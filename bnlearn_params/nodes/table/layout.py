@@ -62,6 +62,9 @@ class RowLayout:
         """Repeat one value per row for each of its cells."""
         return per_row.repeat(self.row_widths, axis=-1)
 
+    def row_of(self, cell: int) -> int:
+        return int(self.row_starts.searchsorted(cell, side="right")) - 1
+
     def normalised(self, flat: Floats, fallback: Floats | None = None) -> Floats:
         """Scale each row to sum to 1. A row of zeros takes `fallback`'s row, or is uniform."""
         sums = self.row_sums(flat)
@@ -98,7 +101,7 @@ class TableLayout(RowLayout):
         if graph.ties:
             self.place, nodes = _places_of_tied(graph, nodes)
         self.nodes = list(nodes)
-        self.shapes = [graph.shape([*graph.parents[v], v]) for v in nodes]
+        self.shapes = [graph.table_shape(v) for v in nodes]
         sizes = [check_table_size(graph.nodes[v], self.shapes[k]) for k, v in enumerate(nodes)]
         if sum(sizes) > settings.table_cells:
             largest = graph.name(nodes[sizes.index(max(sizes))])
