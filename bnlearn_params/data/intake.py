@@ -30,7 +30,7 @@ from bnlearn_params.data.encoding import Unknowns, encode, real_values
 from bnlearn_params.data.powers import ObservedColumns, observed_column, with_powers
 from bnlearn_params.data.raw import Numbers, RawBlock
 from bnlearn_params.data.readers.opening import open_data
-from bnlearn_params.data.request import Data, OtherColumn, Request, other_key
+from bnlearn_params.data.request import INTERVENTIONS, Data, OtherColumn, Request, other_key
 from bnlearn_params.data.rows import Rows, joined_rows
 from bnlearn_params.data.sequences import Sequences, table_of
 from bnlearn_params.data.steps import read_step
@@ -148,7 +148,7 @@ def _open(
         fault = f"The hidden node {graph.name(min(lacking))} has no column to learn a power from."
         raise StructureError(f"{fault} Give it no transform.")
     wanted = tuple(v for v in range(len(graph.nodes)) if v not in intake.hidden)
-    marks = [(name, f"the interventions on {graph.name(v)}") for v, name in intake.interventions]
+    marks = [(name, f"{INTERVENTIONS} on {graph.name(v)}") for v, name in intake.interventions]
     others = (*marks, *others)
     request = Request(graph, wanted, learning=True, others=others, may_hide=intake.may_hide)
     return open_data(table_of(data), request, intake.weights, intake.progress)

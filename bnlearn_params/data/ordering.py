@@ -19,7 +19,7 @@ from bnlearn_params.data.blocks import Blocks, LocalBlocks
 from bnlearn_params.data.cells import Objects, cell_values
 from bnlearn_params.data.cluster import DaskBlocks, is_dask_frame
 from bnlearn_params.data.raw import RawBlock
-from bnlearn_params.data.request import TIMES, WEIGHTS, OtherColumn
+from bnlearn_params.data.request import SUBJECTS, TIMES, WEIGHTS, OtherColumn
 from bnlearn_params.data.rows import Rows, joined_rows
 from bnlearn_params.data.sequences import AnyTable, Sequences
 from bnlearn_params.data.static import fill_static_values
@@ -65,7 +65,7 @@ def require_sequences(data: object) -> Sequences:
 
 def stamp_columns(sequences: Sequences) -> list[OtherColumn]:
     """Return the columns that `stamped` needs. They must come last among a request's others."""
-    pairs = (sequences.id, "the subjects"), (sequences.time, TIMES)
+    pairs = (sequences.id, SUBJECTS), (sequences.time, TIMES)
     return [(name, purpose) for name, purpose in pairs if name is not None]
 
 

@@ -34,6 +34,8 @@ WEIGHTS = -1
 """The key of the weights' column."""
 TIMES = "the times"
 """The purpose of a column of times, which is the one other column that may come as `Numbers`."""
+SUBJECTS, INTERVENTIONS = "the subjects", "the interventions"
+"""How the purposes of two more columns begin. Their value labels are read in ways of their own."""
 _MOST_GUESSES = 8
 """How many near names one warning lists."""
 

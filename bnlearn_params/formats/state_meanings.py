@@ -5,7 +5,6 @@ have a *title*, which is free text. `States` keeps bins as ranges, and values an
 other spellings by which data and evidence may name the state.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -67,11 +66,7 @@ def bin_edges(ranges: Ranges | None) -> list[float]:
     """
     if not ranges or any(a.high != b.low or a.has_high == b.has_low for a, b in pairwise(ranges)):
         return []
-    lower_edges = (
-        bin.low if bin.has_low or bin.low == -math.inf else math.nextafter(bin.low, math.inf)
-        for bin in ranges
-    )
-    return [*lower_edges, ranges[-1].high]
+    return [*(bin.start for bin in ranges), ranges[-1].high]
 
 
 def values_and_titles(states: States) -> tuple[list[str], list[str]]:

@@ -31,6 +31,12 @@ class Range(NamedTuple):
     has_low: bool
     has_high: bool
 
+    @property
+    def start(self) -> float:
+        """The least float that it holds, or −inf, so that its lower end reads start ≤ x."""
+        is_closed = self.has_low or self.low == -math.inf
+        return self.low if is_closed else math.nextafter(self.low, math.inf)
+
     def holds(self, numbers: Floats) -> Flags:
         above = numbers >= self.low if self.has_low else numbers > self.low
         below = numbers <= self.high if self.has_high else numbers < self.high
@@ -110,9 +116,8 @@ def _code_steps(ranges: Ranges) -> list[tuple[float, int]]:
     steps = []
     for code in sorted(range(len(ranges)), key=ranges.__getitem__):
         # Restate the range as start ≤ x < stop over the floats, so that ≥ decides every end.
-        low, high, has_low, has_high = ranges[code]
-        start = low if has_low or low == -math.inf else math.nextafter(low, math.inf)
-        stop = math.nextafter(high, math.inf) if has_high else high
-        steps += [(start, code), (stop, GAP)]
+        own = ranges[code]
+        stop = math.nextafter(own.high, math.inf) if own.has_high else own.high
+        steps += [(own.start, code), (stop, GAP)]
     # Where one range starts just as another stops, the step between them is empty.
     return [step for step, following in pairwise(steps) if step[0] != following[0]] + steps[-1:]

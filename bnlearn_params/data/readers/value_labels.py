@@ -17,7 +17,7 @@ from typing import NamedTuple
 from bnlearn_params.data.cells import is_named_gap
 from bnlearn_params.data.readers.missing_codes import may_be_missing, says_missing
 from bnlearn_params.data.readers.readstat import Code, Variable, describe
-from bnlearn_params.data.request import TIMES, WEIGHTS, Request, other_key
+from bnlearn_params.data.request import INTERVENTIONS, SUBJECTS, TIMES, WEIGHTS, Request, other_key
 from bnlearn_params.errors import advice, listed, shown, warn
 from bnlearn_params.graph.labels import Label, as_number, loose_key
 from bnlearn_params.graph.states import States
@@ -159,12 +159,12 @@ class LabelledColumn:
     def as_names(self, purpose: str) -> Coding:
         """Read a column that is no node's, so that different codes stay different."""
         gaps = frozenset[Code]()
-        if purpose == "the subjects":  # those whose id is not known are not one person
+        if purpose == SUBJECTS:  # those whose id is not known are not one person
             gaps = frozenset(code for code, x in self.labels.items() if says_missing(code, x))
         used = self.used - gaps
         names = {loose_key(self.labels[code]) for code in used if code in self.labels}
         is_distinct = len(names) == len(used)
-        if purpose.startswith("the interventions"):  # yes and no, or else 1 and 0
+        if purpose.startswith(INTERVENTIONS):  # yes and no, or else 1 and 0
             is_distinct = is_distinct and names <= _TRUTHS
         return Coding(self.labels if is_distinct else {}, gaps)
 
