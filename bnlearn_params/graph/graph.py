@@ -19,7 +19,15 @@ from bnlearn_params.errors import DataError, StructureError, advice, listed, nea
 from bnlearn_params.graph.annotations import Annotations
 from bnlearn_params.graph.bins import Bins
 from bnlearn_params.graph.groups import Groups, common_states
-from bnlearn_params.graph.kind import Input, Kind, NumberInput, Table
+from bnlearn_params.graph.kind import (
+    Input,
+    Kind,
+    NumberInput,
+    Table,
+    kind_with_power,
+    kind_within_step,
+    lacks_power,
+)
 from bnlearn_params.graph.labels import Label, LabelIndex, code_type_for
 from bnlearn_params.graph.notations import Edge
 from bnlearn_params.graph.states import States
@@ -139,7 +147,7 @@ class Graph:
             return self
         result = copy.copy(self)
         result.kinds = [
-            kind.with_scale(learned[u]) if u in learned and kind.lacks_power else kind
+            kind_with_power(kind, learned[u]) if u in learned else kind
             for u, kind in zip(self.sources, self.kinds, strict=True)
         ]
         return result
@@ -195,7 +203,7 @@ class Graph:
     @cached_property
     def lacking_power(self) -> list[int]:
         """The user's nodes whose transform is yet to be learned from data."""
-        return [v for v in sorted(self.continuous) if v < self.width and self.kinds[v].lacks_power]
+        return [v for v in sorted(self.continuous) if v < self.width and lacks_power(self.kinds[v])]
 
     def in_own_units(self, v: int, values: Floats) -> Floats:
         """Return numbers from `Rows` or an engine in the units of node v's column."""
@@ -448,7 +456,7 @@ def first_step(graph: Graph) -> Graph:
         return graph
     step = Graph(graph.nodes[: graph.width], edges_within_step(graph.edges))
     step.declared = graph.declared[: graph.width]
-    step.kinds = [kind.within_step() for kind in graph.kinds[: graph.width]]
+    step.kinds = [kind_within_step(kind) for kind in graph.kinds[: graph.width]]
     step.to_bin, step.same_states = graph.to_bin, graph.same_states
     step.inherit(graph)
     return step

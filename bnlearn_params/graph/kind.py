@@ -50,17 +50,15 @@ class Kind:
         """Return the kind for a copy of the node, whose family has these new names."""
         return self
 
-    def checked(self, graph: Any, v: int) -> "Kind":
-        """Return the kind as node v of a `Graph` keeps it, or refuse one that does not suit it."""
-        return self
-
-    def within_step(self) -> "Kind":
-        """Return the kind for the node's first time step, which has no earlier parents."""
-        return self
-
     def can_take(self, other: "Kind") -> bool:
         """Whether its notation can read the parameters of a node of another kind."""
         return self == other
+
+    def _checked(self, graph: Any, v: int) -> "Kind":
+        return self
+
+    def _within_step(self) -> "Kind":
+        return self
 
     # For a kind that holds numbers
 
@@ -69,13 +67,34 @@ class Kind:
         """The transform that its column takes as it is read, if it has one and that is known."""
         return None
 
-    @property
-    def lacks_power(self) -> bool:
-        """Whether it has a transform that is yet to be learned, and given by `with_scale`."""
+    def _lacks_power(self) -> bool:
         return False
 
-    def with_scale(self, scale: YeoJohnson) -> "Kind":
-        raise NotImplementedError
+    def _with_power(self, scale: YeoJohnson) -> "Kind":
+        return self
+
+
+# Kinds are public, so what only the graph asks of them is private, and is reached through these.
+
+
+def checked_kind(kind: Kind, graph: Any, v: int) -> Kind:
+    """Return the kind as node v of a `Graph` keeps it, or refuse one that does not suit it."""
+    return kind._checked(graph, v)  # noqa: SLF001
+
+
+def kind_within_step(kind: Kind) -> Kind:
+    """Return the kind for its node's first time step, which has no earlier parents."""
+    return kind._within_step()  # noqa: SLF001
+
+
+def lacks_power(kind: Kind) -> bool:
+    """Whether the kind has a transform whose power is yet to be learned."""
+    return kind._lacks_power()  # noqa: SLF001
+
+
+def kind_with_power(kind: Kind, scale: YeoJohnson) -> Kind:
+    """Return the kind with a learned transform, if it lacks its power, and else as it is."""
+    return kind._with_power(scale)  # noqa: SLF001
 
 
 @dataclass(frozen=True)

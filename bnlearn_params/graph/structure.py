@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 from bnlearn_params.errors import StructureError, shown
 from bnlearn_params.graph.bins import Bins, binned_states
 from bnlearn_params.graph.graph import Graph, edges_within_step, first_step, with_time
-from bnlearn_params.graph.kind import Kind
+from bnlearn_params.graph.kind import Kind, checked_kind, kind_within_step
 from bnlearn_params.graph.labels import ByLabel, Label, plain
 from bnlearn_params.graph.notations import WrittenGraph, read_graph
 from bnlearn_params.graph.states import States, check_labels, checked_labels
@@ -305,9 +305,9 @@ def _settle_kinds(graph: Graph) -> None:
     """Check each kind against its node's parents. A first step then takes it from its node."""
     for v, u in enumerate(graph.sources):
         if u == v:
-            graph.kinds[v] = graph.kinds[v].checked(graph, v)
+            graph.kinds[v] = checked_kind(graph.kinds[v], graph, v)
         elif isinstance(graph.nodes[v], First):
-            graph.kinds[v] = graph.kinds[u].within_step()
+            graph.kinds[v] = kind_within_step(graph.kinds[u])
 
 
 def _declare_states(graph: Graph, node: Label, states: States | Bins | Iterable[Label]) -> None:

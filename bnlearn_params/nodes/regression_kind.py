@@ -32,13 +32,13 @@ class RegressionKind(Kind):
     def _with_terms(self, terms: Terms) -> Self:
         return self if terms is self.terms else replace(self, terms=terms)  # type: ignore[type-var]
 
-    def checked(self, graph: Graph, v: int) -> Self:
+    def _checked(self, graph: Graph, v: int) -> Self:
         return self._with_terms(checked_terms(self.terms, graph, v))
 
     def renamed(self, names: Mapping[Label, Label]) -> Self:
         return self._with_terms(renamed_terms(self.terms, names))
 
-    def within_step(self) -> Self:
+    def _within_step(self) -> Self:
         return self._with_terms(terms_within_step(self.terms))
 
 

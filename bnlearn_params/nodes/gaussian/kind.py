@@ -94,17 +94,16 @@ class Gaussian(RegressionKind):
         return f"Gaussian({', '.join(f'{x}={value!r}' for x, value in given if value is not None)})"
 
     @property
-    def lacks_power(self) -> bool:
-        return self.transform == YeoJohnson.name and self.power is None
-
-    @property
     def scale(self) -> Transform | None:
         if self.power is not None:
             return YeoJohnson(self.power, self.span or (0.0, 0.0))
         return Log() if self.transform == Log.name else None
 
-    def with_scale(self, scale: YeoJohnson) -> "Gaussian":
-        return replace(self, power=scale.power, span=scale.span)
+    def _lacks_power(self) -> bool:
+        return self.transform == YeoJohnson.name and self.power is None
+
+    def _with_power(self, scale: YeoJohnson) -> "Gaussian":
+        return replace(self, power=scale.power, span=scale.span) if self._lacks_power() else self
 
     def local_model(self, graph: Graph, v: int) -> GaussianModel | TermsModel:
         return GaussianModel(graph, v) if self.terms is None else TermsModel(graph, v)

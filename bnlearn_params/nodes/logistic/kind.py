@@ -79,20 +79,20 @@ class Logistic(RegressionKind):
         absorbing = "" if self.absorbing is None else f", absorbing={self.absorbing!r}"
         return f"Logistic(ordinal={self.ordinal!r}{terms}{absorbing})"
 
-    def checked(self, graph: Graph, v: int) -> Self:
+    def _checked(self, graph: Graph, v: int) -> Self:
         if self.absorbing and self.absorbing[0] not in graph.parent_names(v):
             raise StructureError(
                 f"The kind of {graph.name(v)} is absorbed by {shown(self.absorbing[0])}, which is "
                 "not one of its parents."
             )
-        return super().checked(graph, v)
+        return super()._checked(graph, v)
 
     def renamed(self, names: Mapping[Label, Label]) -> Self:
         absorbing = (names[self.absorbing[0]], *self.absorbing[1:]) if self.absorbing else None
         return replace(super().renamed(names), absorbing=absorbing)
 
-    def within_step(self) -> Self:
-        return replace(super().within_step(), absorbing=None)
+    def _within_step(self) -> Self:
+        return replace(super()._within_step(), absorbing=None)
 
     def can_take(self, other: Kind) -> bool:
         """A regression over all steps gives one over the steps at risk."""
