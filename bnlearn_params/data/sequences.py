@@ -35,15 +35,16 @@ class Sequences:
         ``"1MS"`` (months) or ``"B"`` (business days). With it, a step that a subject skips is
         unobserved. Without it, uneven times are an error.
     snap : bool, default False
-        Move each time to the nearest step, for visits that fall on any day. Numbers and durations
-        go to a multiple of `step`, and dates to a whole number of steps after the subject's first.
-        Two rows on one step are an error. A fine step costs little, and makes a chain of states
-        in effect one in continuous time.
+        Round each time to the nearest step, for visits at irregular times. Numbers and durations
+        are rounded to a multiple of `step`, and dates to a whole number of steps after the
+        subject's first date. It is an error if two rows of a subject land on the same step; choose
+        a shorter step then. That costs little time, and for a discrete node it approximates a
+        Markov model in continuous time.
 
     Raises
     ------
     DataError
-        If `step` is not a step forwards, or is given without `time`, or `snap` is given without it.
+        If `step` is not a step forwards, or is given without `time`, or `snap` has no `step`.
 
     Examples
     --------

@@ -19,24 +19,26 @@ Weights = Hashable | ArrayLike
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The design by which the rows were sampled. Pass it to `fit` as `weights=`.
+    """The sampling design of a survey: weights, clusters and strata. Pass it as `weights=`.
 
-    Plain weights count cases. Those of a survey only say how much of the population each row
-    stands for, and their scale means nothing. The prior then meets Kish's effective number of
-    cases, (Σw)² / Σw², and every interval follows the design, by linearisation.
+    A plain column or array given as `weights=` holds frequencies, so a weight of 3 is three cases.
+    Sampling weights only say how much of the population each row represents, and multiplying them
+    all by a constant changes nothing. They are rescaled to sum to Kish's effective sample size,
+    (Σw)² / Σw², which sets how much the data counts against the prior. Standard errors and
+    intervals allow for the design, by Taylor linearisation (the sandwich estimator).
 
-    Each part is the name of a column, or has one value for each row.
+    Each argument is the name of a column, or an array with one value for each row.
 
     Parameters
     ----------
     weights : label or array, optional
-        The sampling weights. By default they are equal. To study a part of the population, keep
-        all the rows and give the others the weight 0.
+        The sampling weights. By default they are equal. To analyse a subpopulation, keep all the
+        rows and give those outside it the weight 0.
     cluster : label or array, optional
-        The units that were sampled first, such as schools. Rows of one cluster may be alike. The
-        same label in two strata means two clusters.
+        Each row's primary sampling unit, such as its school. Rows of one cluster may be
+        correlated. The same label in two strata means two clusters.
     strata : label or array, optional
-        The parts of the population that were sampled apart.
+        Each row's stratum. Strata are parts of the population that were sampled independently.
 
     Examples
     --------

@@ -57,9 +57,10 @@ def load(
         Whether GeNIe's noisy-MAX nodes become full tables. With False they stay noisy-MAX nodes,
         unless the network is dynamic.
     partial : bool, default False
-        Whether to take a file that is partly filled, or an influence diagram. A table or a row that
-        is not filled in is uniform, and has no say in `priors.Expert`. A decision is a root that is
-        observed and never learned. Utilities are left out.
+        Whether to accept a file whose tables are incomplete, or an influence diagram. A table or a
+        row that is not filled in becomes uniform, and `priors.Expert` ignores it. A decision node
+        loses its parents; its values come from the data, and its table is not learned. Utility
+        nodes are left out.
 
     Returns
     -------
@@ -166,9 +167,10 @@ def save(
         ``.xml`` (also ``.xmlbif``, ``.bifxml``), ``.net``, ``.dne`` or ``.xdsl``. A file that
         exists is replaced only once the new one is complete.
     like : str or path, optional
-        A DNE, NET, XDSL, BIF or XMLBIF file with the same nodes, states and parents, in any order.
-        `path`, which may be that file itself, gets all its bytes but for the tables and experience
-        that differ. Those that it lacks are added, and beliefs that are now stale are removed.
+        A DNE, NET, XDSL, BIF or XMLBIF file to use as a template, so that its layout, titles and
+        comments are kept. It must have the same nodes, states and parents, in any order. `path`
+        becomes a copy of it with the network's tables and experience put in, and without any
+        stored beliefs that those make out of date. `path` may be the template itself.
     encoding : str, optional
         The encoding of `like`. By default it is the one that the network was loaded with.
 

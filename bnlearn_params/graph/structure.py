@@ -47,9 +47,10 @@ class Structure:
         they have in `edges`, and by default are tables. Those of pgmpy's linear Gaussian network
         are Gaussian.
     static : list of labels, optional
-        Nodes that have one value for each sequence, such as a patient's sex or treatment arm. It
-        may stand on any of the subject's rows, or be hidden, and is counted once. Their parents
-        must be static too. With any, the network is one over time, whose data is `Sequences`.
+        Nodes that do not change over time, such as a patient's sex or treatment arm. The value
+        may be given in any of a subject's rows, or be missing in all, and counts as one case for
+        each subject. The parents of a static node must be static too. A structure with static
+        nodes is one over time, so its data must be `Sequences`.
 
     Raises
     ------
@@ -135,7 +136,10 @@ class Structure:
 
     @property
     def decisions(self) -> tuple[Label, ...]:
-        """The roots that are observed and never learned, from `load` with ``partial=True``."""
+        """The decision nodes of an influence diagram that was loaded with ``partial=True``.
+
+        They have no parents. Their values come from the data, and their tables are not learned.
+        """
         return tuple(self._graph.nodes[v] for v in sorted(self._graph.decisions))
 
     def parents(self, node: Label) -> tuple[Label, ...]:

@@ -86,7 +86,8 @@ class RegressionCPD(CPD):
         Parameters
         ----------
         level : float
-            That of the interval, which for MLE is a confidence interval.
+            The level of the intervals. They are confidence intervals if the model was fitted with
+            ``method="mle"``, and credible intervals otherwise.
 
         Returns
         -------

@@ -15,27 +15,34 @@ from bnlearn_params.nodes.regression_kind import RegressionKind
 
 @dataclass(frozen=True, repr=False)
 class Gaussian(RegressionKind):
-    """A number that is normal, with a mean that is linear in its continuous parents.
+    """A continuous node that follows a linear regression on its parents, with normal errors.
 
-    With no `terms`, each configuration of the discrete parents has its own regression. The
-    parameters are `{"intercept": a, "coefficients": {parent: a}, "sd": a}`, each with those
-    parents' axes. The default prior shrinks those regressions toward the additive one.
+    By default there is a separate regression on the continuous parents, with its own residual
+    standard deviation, for each combination of states of the discrete parents. Where cases are
+    few, the default prior shrinks these regressions toward one in which the parents' effects add.
+
+    The parameters are `{"intercept": array, "coefficients": {parent: array}, "sd": array}`. Each
+    array has one axis for each discrete parent.
 
     Parameters
     ----------
     transform : {"log", "yeo-johnson"}, optional
-        The node is normal on this scale. Its parameters are on it, and its children read the
-        transformed value. Data, evidence, answers and likelihoods stay in the column's own units.
+        Model the transformed values as normal. The node's parameters refer to those values, and
+        so do the coefficients that its children have for it. Data, evidence, answers and
+        likelihoods stay in the column's original units.
     terms : list or "additive", optional
-        One regression with one sd, on these parents and tuples of parents. A tuple is an
-        interaction, with at most one continuous parent. "additive" is each parent alone. The
-        coefficients are then by term, with an axis for the later states of each discrete parent.
+        Fit a single regression on these terms, with one residual standard deviation. A term is a
+        parent, or a tuple of parents for their interaction, of which at most one is continuous.
+        Every parent must be in some term. "additive" means a main effect for each parent.
+        The coefficients are then keyed by term. Discrete parents have treatment coding, with the
+        first state as the reference level.
     power : float, optional
-        The power of "yeo-johnson". By default it is learned from the column in the training rows,
-        and the fitted model's kind holds it.
+        The parameter λ of the Yeo–Johnson transform. By default it is estimated from the node's
+        column, and can be read from ``model.structure.kind(node).power``.
     span : pair of float, optional
-        The least and the greatest training value, which are learned with the power. A power
-        outside 0 to 2 needs them, as the transform must be continued past them.
+        The smallest and the largest training value, which are recorded when `power` is estimated.
+        Give them yourself only with a `power` below 0 or above 2. Such a transform is bounded on
+        one side, so it is extended beyond this range to cover the whole normal distribution.
 
     Examples
     --------

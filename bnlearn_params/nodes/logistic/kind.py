@@ -21,25 +21,33 @@ _MOST_COUNTED_CELLS = 2**16
 
 @dataclass(frozen=True, repr=False)
 class Logistic(RegressionKind):
-    """A discrete node whose logits add over its parents, discrete or continuous, or over terms.
+    """A discrete node that follows a logistic regression on its discrete or continuous parents.
 
-    The parameters are `{"intercept": a, "coefficients": {parent or term: a}}`. Their last axis has
-    the log-odds of each later state against the first. A discrete parent's coefficients have an
-    axis in front, for its later states against its first.
+    With more than two states the regression is multinomial, or ordinal if you ask for that.
+
+    The parameters are `{"intercept": array, "coefficients": {parent or term: array}}`. The last
+    axis of each array runs over the node's states from the second on, and holds log-odds against
+    the first. Discrete parents have treatment coding: their coefficients have one more axis in
+    front, which compares each of the parent's other states with its first.
 
     Parameters
     ----------
-    ordinal : bool
-        Use proportional odds: logit P(at most a state) = its threshold − Σ coefficients. The
-        parameters then have `"thresholds"` for `"intercept"`, and coefficients have no last axis.
+    ordinal : bool, default False
+        Use proportional odds: logit P(node ≤ k) = threshold k − Σ coefficient · parent. The
+        parameters then have `"thresholds"` in place of `"intercept"`, and the coefficients have no
+        axis for the node's states.
     terms : list or "additive", optional
-        Parents, and tuples of parents for interactions, each with at most one continuous parent.
-        "additive" is each parent alone. With terms, the default prior is a wide one, and a fit's
-        `cpd` shows a regression table. With none the logits add too, but from few cases the prior
-        learns how far to shrink the coefficients, which predicts better.
+        The terms of the regression. A term is a parent, or a tuple of parents for their
+        interaction, of which at most one is continuous. Every parent must be in some term.
+        "additive" means a main effect for each parent. Give terms to report coefficients: the
+        default prior is then weak, and the fitted model's `cpd` shows standard errors and
+        intervals. Leave them out to predict: the model is additive too, but where cases are few,
+        the default prior estimates how far to shrink the coefficients toward zero.
     absorbing : tuple, optional
-        The parent that is the node's last step, and then the states that it never leaves. A fit
-        sets this from `constraints.Absorbing`. Those states of that parent have no coefficients.
+        For a node over time with states that it never leaves, such as death: the parent that is
+        its previous value, and then those states, as in ``(previous("dead"), "yes")``. The
+        regression covers only the cases that are still at risk. You seldom need to give this, as
+        `fit` sets it from `constraints.Absorbing`.
 
     Examples
     --------

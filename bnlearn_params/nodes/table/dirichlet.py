@@ -29,9 +29,10 @@ class Dirichlet(TablePosterior):
     """The posterior of a table: one Dirichlet distribution for each row.
 
     `FittedNetwork.posterior` returns this for a table with no constraints. Every array has the
-    table's axes: the parents in order, then the node. After gaps or a survey, the Dirichlet stands
-    in for the posterior: `alpha` then totals a row's effective number of cases, and each cell's
-    variance and interval are those of a Beta of its own.
+    table's axes: the parents in order, then the node. With missing values or a `Survey`, the
+    posterior is not exactly a Dirichlet, and this approximates it. Each row of `alpha` then sums to
+    the row's effective sample size. Each cell's variance and interval come from a Beta distribution
+    that is matched to that cell, so they may differ from those that `alpha` implies.
 
     Attributes
     ----------
@@ -87,7 +88,7 @@ class Dirichlet(TablePosterior):
 
     @property
     def variance(self) -> Floats:
-        """The posterior variance of each cell, mean · (1 − mean) / (Σα + 1)."""
+        """The posterior variance of each cell: for complete data mean · (1 − mean) / (Σα + 1)."""
         mean = self.mean
         return mean * (1 - mean) / (self._totals + 1)
 

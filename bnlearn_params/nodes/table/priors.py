@@ -148,9 +148,10 @@ class PseudoCounts(TablePrior):
         node's table (its parents in order, then itself), or one vector over its states that serves
         every row. A vector may be given by name, as `{state: count}` or a pandas Series.
     initial : mapping, optional
-        Over time, the same for the first step of the nodes that have a parent in the step before.
-        Where it is left out, a vector in `tables` serves the first step too. A whole table says
-        nothing of how a sequence begins, so the first step then has 1 in each cell.
+        In a network over time, the pseudo-counts of the first time step, in the same form as
+        `tables`. It is for nodes that have a parent in the previous step, since those have a
+        separate table for the first. For a node that is left out, a vector in `tables` is used for
+        the first step too. If `tables` has a full array, the first step has 1 in each cell.
 
     Examples
     --------
