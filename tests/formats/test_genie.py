@@ -76,3 +76,17 @@ def test_bin_names_take_numbers(names, numbers):
 def test_a_number_in_no_sure_bin_is_unknown(names, number):
     with pytest.raises(bp.DataError, match="not one of its states"):
         bp.count(bp.Structure([], states={"A": names.split()}), {"A": [number]})
+
+
+@pytest.mark.parametrize("expand", [True, False])
+def test_a_noisy_max_row_is_rescaled_as_a_tables_is(write, expand):
+    states = '<state id="a"/><state id="b"/><state id="c"/>'
+    text = f"""<smile version="1.0" id="n"><nodes>
+    <cpt id="x"><state id="on"/><state id="off"/><probabilities>.5 .5</probabilities></cpt>
+    <noisymax id="y">{states}<parents>x</parents><parameters>ROW 0 0 1 0 0 1</parameters></noisymax>
+    </nodes></smile>"""
+    with pytest.warns(bp.BayesNetWarning, match="'y' .* sums to 0.99"):
+        network = bp.load(write("a.xdsl", text.replace("ROW", ".33 .33 .33")), expand=expand)
+    assert network.cpt("y").values[0] == pytest.approx([1 / 3] * 3)
+    with pytest.raises(bp.FormatError, match=r"'y' .* sums to 0\.9;"):
+        bp.load(write("a.xdsl", text.replace("ROW", ".3 .3 .3")), expand=expand)

@@ -14,12 +14,10 @@ from bnlearn_params.formats.tables import from_agrum_order, without_rounding_err
 from bnlearn_params.formats.xml_tree import Element, has_comments, parse
 from bnlearn_params.nodes.noisy_max.links import expanded
 from bnlearn_params.nodes.noisy_max.model import NoisyMax
+from bnlearn_params.nodes.table.checks import as_probabilities
+from bnlearn_params.nodes.table.layout import RowLayout
 
 _CHANCE_TAGS = ("cpt", "deterministic", "noisymax", "noisyadder")
-# As for a table's rows: a distribution may miss a sum of 1 by the first, and is then rescaled,
-# unless it is within the second. Those keep their bits, so that saving and loading is exact.
-_SUM_TOLERANCE = 0.01
-_ROUNDING_ERROR = 1e-13
 
 
 def read(content: bytes, source: str, expand: bool) -> NetworkBuilder:
@@ -155,11 +153,13 @@ class Node:
         *cards, width = shape
         rows = self.numbers("parameters", (sum(cards) + 1) * width).reshape(-1, width)
         rows = without_rounding_errors(rows)
-        in_range = (rows >= 0) & (rows <= 1 + _SUM_TOLERANCE)
-        if not in_range.all() or (abs(rows.sum(axis=1) - 1) > _SUM_TOLERANCE).any():
+        if not (rows >= 0).all():
             raise self.error("has a distribution that is not valid: each must sum to 1.")
-        sums = rows.sum(axis=1, keepdims=True)
-        rows /= np.where(abs(sums - 1) > _ROUNDING_ERROR, sums, 1)
+        layout = RowLayout(np.full(len(rows), width))
+        flat = as_probabilities(
+            layout, rows.ravel(), lambda _, fault: self.error(f"has a row that {fault}")
+        )
+        rows = flat.reshape(rows.shape)
         # Row j of a parent's block is for its state order[j], so the inverse sorts rows by state.
         blocks = zip(_by_parent(rows, cards), self.read_strengths(cards), strict=True)
         return [rows[-1], *(block[order.argsort()] for block, order in blocks)]
