@@ -96,11 +96,17 @@ def _numbers(rows: Rows, case_of: Ints, labels: Objects, noun: str) -> Ints:
     return numbers
 
 
+def kish_scale(weights: Floats) -> float:
+    """Return the factor that makes the cases' weights total Kish's number, (Σw)² / Σw²."""
+    relative = weights / weights.max()  # so that no square overflows
+    return float(relative.sum() / (relative @ relative) / weights.max())
+
+
 def _effective_weights(rows: Rows) -> tuple[Floats, float]:
     """Return the weights on the scale at which the cases total Kish's number, and that number."""
-    weights = rows.row_weights() / rows.row_weights().max()  # so that no square overflows
+    weights = rows.row_weights() / rows.row_weights().max()
     of_cases = weights if rows.is_first is None else weights[rows.is_first]
-    scale = of_cases.sum() / (of_cases @ of_cases)
+    scale = kish_scale(of_cases)
     return weights * scale, float(of_cases.sum() * scale)
 
 

@@ -9,7 +9,7 @@ from bnlearn_params.data.request import Data
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.inference.averaging import without_design
+from bnlearn_params.inference.averaging import cases_per_weight, without_design
 from bnlearn_params.inference.forecast_scores import (
     check_scored_ahead,
     needs_sequence_scores,
@@ -39,9 +39,9 @@ def scores_of(
     v = None if target is None else graph.position(target)
     check_scored_ahead(graph, v, ahead)
     parameters = learned_parameters(posterior.mean.assembly, posterior.knowledge)
-    if target is not None:  # its scores are means, unlike the log-likelihood, AIC and BIC
-        weights = without_design(weights)
-    for rows, _ in scored_blocks(graph, data, unknown, weights=weights):
+    # A target's scores are means, unlike the log-likelihood, AIC and BIC.
+    plain_weights = weights if target is None else without_design(weights)
+    for rows, _ in scored_blocks(graph, data, unknown, weights=plain_weights):
         if v is not None and needs_sequence_scores(graph, v, ahead):
             absorbing = absorbing_states(posterior.mean, v)
             scores: Scores = sequence_scores(joints, rows, v, scoring, absorbing, ranks=ranks)
@@ -53,7 +53,8 @@ def scores_of(
         cause = f": {shown(target)} is never observed" if parts and v is not None else ""
         raise DataError(f"The data has no rows to score{cause}.")
     scoring.warn()
-    return joined_scores([scores for scores, _ in parts]), np.concatenate([own for _, own in parts])
+    values = np.concatenate([own for _, own in parts])
+    return joined_scores([x for x, _ in parts]), values * cases_per_weight(weights, values)
 
 
 def evaluate(

@@ -81,7 +81,11 @@ def credible_interval(
     {'probability': 0.7, 'std': 0.138, 'lower': 0.4, 'upper': 0.925}
     """
     tail_probability(level)  # so that a wrong level is refused before any work
-    names = [*(target if isinstance(target, list) else [target]), *dict(findings_of(evidence))]
+    # Over time, one target is a pair (node, t), and several may be a tuple of such pairs.
+    is_several = isinstance(target, list) or (
+        isinstance(target, tuple) and isinstance(target[-1] if target else None, tuple | str)
+    )
+    names = [*(target if is_several else [target]), *dict(findings_of(evidence))]
     posterior = up_to_last_step(uncertain_posterior_of(model_or_draws), names)
     graph = posterior.graph
     targets, index = read_targets(graph, target)

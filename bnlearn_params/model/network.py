@@ -54,7 +54,7 @@ class Network:
     >>> structure = bp.Structure([("rain", "wet")], states=states)
     >>> network = bp.Network(structure, {"rain": [0.8, 0.2], "wet": [[0.9, 0.1], [0.2, 0.8]]})
     >>> network
-    <Network: 2 nodes, 1 edges, 3 free parameters>
+    <Network: 2 nodes, 1 edge, 3 free parameters>
     >>> bp.query(network, "rain", {"wet": "yes"}).round(3).to_dict()
     {'no': 0.333, 'yes': 0.667}
     """
@@ -215,7 +215,8 @@ def size_of(joint: Joint, knowledge: Knowledge | None) -> str:
     """Describe a network by its numbers of nodes, of edges and of parameters left to learn."""
     graph, free = joint.graph, learned_parameters(joint.assembly, knowledge)
     edges = sum(map(len, graph.parents[: graph.width]))
-    return f"{graph.width} nodes, {edges} edges, {free:,} free parameters"
+    counts = (str(graph.width), "node"), (str(edges), "edge"), (f"{free:,}", "free parameter")
+    return ", ".join(f"{count} {noun}{'s' * (count != '1')}" for count, noun in counts)
 
 
 def summary_of(network: Network) -> str:

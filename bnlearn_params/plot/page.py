@@ -127,7 +127,7 @@ def write_report(
         options = {"weights": weights, "unknown": unknown}
         sections["Scores"] = _judged(model, data, target, ahead, options)
     elif target is not None or ahead is not None or weights is not None:
-        argument = advice("data", "--test")
+        argument = advice("data", "--data")
         raise BayesNetError(f"A target, ahead or weights need data to score: give {argument}.")
     account = account_of(posterior)
     sections["The fit"] = account.details + _convergence(model, account.has_trace)

@@ -10,7 +10,8 @@ from bnlearn_params.data.ordering import require_sequences, stamp_columns
 from bnlearn_params.data.request import Data, other_key
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import Sequences
-from bnlearn_params.errors import DataError, StructureError, nearest, shown, tail_probability
+from bnlearn_params.data.weights import Survey
+from bnlearn_params.errors import DataError, StructureError, nearest, shown, tail_probability, warn
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label, LabelIndex
 from bnlearn_params.graph.structure import graph_of
@@ -62,8 +63,8 @@ def calibration(
     ahead : int, optional
         Over time, judge the forecasts of so many steps, as `evaluate` does. For the intervals, a
         subject's forecasts within so many steps count as one case, since they overlap.
-    weights : column name or array, optional
-        How many cases each row counts for.
+    weights : column name, array or Survey, optional
+        How many cases each row counts for. A survey's rows count as its effective sample size.
     unknown : {"error", "gap"}, default "error"
         What to do with a label that is not one of its node's states. "gap" treats it as missing.
     ax : matplotlib Axes, optional
@@ -93,6 +94,8 @@ def calibration(
     ranks = v in graph.continuous or graph.cards[v] <= _MOST_CURVES
     scores, own = scores_of(model, data, target, weights, unknown, ahead=ahead, ranks=ranks)
     warn_of_later_rows(graph, v, ahead)
+    if isinstance(weights, Survey) and weights.cluster is not None:
+        warn("This plot's intervals ignore the survey's clusters, so they may be too narrow.")
     return draw_calibration(graph, v, scores, own, ahead, ax)
 
 

@@ -245,7 +245,7 @@ def test_validation_weighs_by_the_survey_and_holds_its_clusters_out_whole(pupils
     pd.testing.assert_frame_equal(got, want)
     model = bp.fit("[t][y|t]", pupils, weights=DESIGN)
     by_design, plain = (bp.evaluate(model, pupils, "y", weights=own) for own in (DESIGN, "w"))
-    assert by_design.equals(plain)
+    pd.testing.assert_series_equal(by_design, plain, rtol=1e-10)
     with pytest.warns(bp.BayesNetWarning, match=r"survey.*independent"):
         bp.check_tables(model, pupils)
 

@@ -233,3 +233,16 @@ def test_the_page_of_draws_has_their_quantiles_and_their_mixing(tmp_path):
     )
     assert "{:.3f}–{:.3f}".format(*ends) in page
     assert "R-hat" in page.partition("<h2")[0]
+
+
+def test_a_calibration_plot_does_not_depend_on_the_scale_of_a_surveys_weights(asia):
+    rows = bp.sample(asia, 100, seed=0)
+
+    def bars(weights):
+        return (
+            bp.plot.calibration(asia, rows, "bronc", weights=weights).collections[0].get_segments()
+        )
+
+    np.testing.assert_allclose(bars(bp.Survey(np.full(100, 1000))), bars(None))
+    with pytest.warns(bp.BayesNetWarning, match="ignore the survey's clusters"):
+        bars(bp.Survey(cluster=np.arange(100) // 5))

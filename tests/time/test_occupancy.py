@@ -188,3 +188,38 @@ def test_the_plot_draws_the_frame():
     ax = bp.plot.occupancy(stages(), bp.Sequences({"s": ["well", "ill"]}), "s", by="s")
     assert ax.get_legend().get_texts()[1].get_text() == "ill, first s=well"
     plt.close("all")
+
+
+def three_subjects(*dead):
+    rows = pd.DataFrame({"id": [1, 1, 1, 2, 2, 3, 3], "t": [0, 1, 2, 0, 1, 0, 1], "dead": dead})
+    return bp.Sequences(
+        rows.assign(w=rows["id"].map({1: 1000, 2: 1000, 3: 4000})), id="id", time="t"
+    )
+
+
+MORTAL = bp.Network(
+    bp.Structure("[dead|dead(t-1)]", states={"dead": [0, 1]}),
+    {"dead": [[0.8, 0.2], [0, 1]]},
+    initial={"dead": [1, 0]},
+)
+
+
+def test_a_surveys_subjects_at_risk_are_its_effective_number():
+    curves = bp.occupancy(
+        MORTAL, three_subjects(0, 0, 1, 0, 0, 0, 1), "dead", weights=bp.Survey("w")
+    )
+    assert curves["at_risk"].iloc[0] == pytest.approx(6**2 / 18)
+    assert curves.loc[(1, 1), "observed"] == pytest.approx(4 / 6)
+
+
+def test_a_subject_who_leaves_an_absorbing_state_draws_a_warning():
+    bp.occupancy(MORTAL, three_subjects(0, 1, 1, 0, 0, 0, None), "dead")
+    with pytest.warns(bp.BayesNetWarning, match="In 1 rows, 'dead' has left a state"):
+        bp.occupancy(MORTAL, three_subjects(0, 1, 0, 0, 0, 0, 1), "dead")
+
+
+def test_several_later_targets_may_be_a_tuple():
+    model, targets = fitted_trial(trial()), [("dead", 1), "arm"]
+    want = bp.credible_interval(model, targets)
+    assert bp.credible_interval(model, tuple(targets)).equals(want)
+    assert len(bp.credible_interval(model, (("dead", 1), ("dead", 2)))) == 4

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
+from bnlearn_params.arrays import Codes, Flags, Floats, Ints, summed_by
 from bnlearn_params.data.intake import scored_blocks
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import Sequences
@@ -22,7 +22,11 @@ from bnlearn_params.errors import (
 )
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.inference.averaging import warn_if_weights_are_left_out, without_design
+from bnlearn_params.inference.averaging import (
+    cases_per_weight,
+    warn_if_weights_are_left_out,
+    without_design,
+)
 from bnlearn_params.inference.intervals import labelled, parameter_draws, reaching
 from bnlearn_params.inference.occupancy.cohort import Cohort
 from bnlearn_params.inference.occupancy.observed import followed_states, observed_occupancy
@@ -98,7 +102,7 @@ def occupancy(
           network that was not fitted. Otherwise `attrs["interval"]` is "credible" or "confidence".
         - `observed` is the share in the data. It is NaN once nobody is under follow-up.
         - `at_risk` is the number, or total weight, of the subjects who are followed up to that step
-          and were not absorbed before it.
+          and were not absorbed before it. A survey's weights are scaled to its effective size.
 
     Examples
     --------
@@ -128,6 +132,7 @@ def occupancy(
 
     expected = _expected(posterior, v, _cohort(rows, group_of), steps, level=level, seed=seed)
     observed = _observed(posterior.mean, v, rows, group_of, steps)
+    observed[1] *= cases_per_weight(weights, rows.row_weights()[is_first_step(rows)])
     posterior.warn_if_poor([v])
     _warn_if_only_survivors_are_seen(posterior.mean, v, rows)
     levels = [pd.RangeIndex(steps, name="step"), graph.pandas_index(v)]
@@ -210,6 +215,7 @@ def _observed(joint: Joint, v: int, rows: Rows, group_of: Ints, steps: int) -> F
     absorbing, card = absorbing_states(joint, v), joint.graph.cards[v]
     is_first = is_first_step(rows)
     states, is_at_risk = followed_states(rows.column(v), is_first, absorbing)
+    _warn_if_absorbing_states_are_left(joint, v, rows, states, is_at_risk)
     step_of, weights, by_group = steps_since_entry(rows), rows.row_weights(), []
     groups = np.where(is_at_risk & (step_of < steps), group_of[is_first.cumsum() - 1], -1)
     for group in range(group_of.max() + 1):
@@ -219,6 +225,20 @@ def _observed(joint: Joint, v: int, rows: Rows, group_of: Ints, steps: int) -> F
         )
         by_group.append([shares.ravel(), at_risk.repeat(card)])
     return np.concatenate(by_group, axis=1)
+
+
+def _warn_if_absorbing_states_are_left(
+    joint: Joint, v: int, rows: Rows, states: Codes, is_at_risk: Flags
+) -> None:
+    """Past a subject's last step at risk, any change of state contradicts the model."""
+    last_at_risk = np.maximum.accumulate(np.where(is_at_risk, np.arange(len(rows)), 0))
+    codes = rows.column(v)
+    if count := int(np.count_nonzero((codes >= 0) & (codes != states[last_at_risk]))):
+        warn(
+            f"In {count:,} rows, {joint.graph.name(v)} has left a state that the model holds "
+            "absorbing. The observed curves ignore those rows. Correct the data, or fit without "
+            "Absorbing."
+        )
 
 
 def _warn_if_only_survivors_are_seen(joint: Joint, v: int, rows: Rows) -> None:

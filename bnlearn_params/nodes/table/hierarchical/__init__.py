@@ -20,8 +20,8 @@ Each row's Dirichlet is then its marginal posterior. `shared_factors.py` says ho
 
 Models from earlier releases' files keep the *untilted* rule that they were fitted by. It has no
 step 4, one more trend, and the capped `curvature_bound` for two states too. Saved models depend on
-the constants of both rules, so to change one, add a rule. `docs/default-priors.md` says how they were
-chosen.
+the constants of both rules, so to change one, add a rule. `docs/default-priors.md` says how they
+were chosen.
 
 A network's tables are small, so the time goes on calls of NumPy and not on arithmetic. Many tables
 are therefore worked on at once (`batches.py`), through one sparse design matrix (`rows.py`). The
