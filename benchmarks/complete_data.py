@@ -7,7 +7,7 @@ import numpy as np
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU, agree, flat, pgmpy_fit, pyagrum_fit
-from benchmarks.tools import comparison, run_r, timed, Comparison
+from benchmarks.tools import Comparison, comparison, run_r, timed
 from bnlearn_params.cli.writing import write_table
 from tests.standard import standard
 

@@ -55,7 +55,9 @@ def rows():
     default, k2 = in_turns(*(partial(bp.update, model, data[-1:]) for model in models))
     yield row("`update` of Alarm by one row, under the default prior", default, "under K2", k2)
 
-    large, small = in_turns(*(jobs(ladder(n), 20_000)["`fit`, gaps, 3 iterations"] for n in (500, 50)))
+    large, small = in_turns(
+        *(jobs(ladder(n), 20_000)["`fit`, gaps, 3 iterations"] for n in (500, 50))
+    )
     yield row("Three EM iterations on 500 nodes, 20,000 rows, 20% gaps", large, "50 nodes", small)
 
 

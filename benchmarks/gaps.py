@@ -9,7 +9,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum, pyagrum_learner
-from benchmarks.tools import comparison, in_turns, table, timed, Comparison
+from benchmarks.tools import Comparison, comparison, in_turns, table, timed
 from tests.oracle import blanked
 from tests.standard import standard, to_pyagrum
 

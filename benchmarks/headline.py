@@ -53,14 +53,22 @@ def jobs():
     yield "Predict a column of those rows", call, gaps.predict_row()
 
     [(target, evidence)] = queries.questions(alarm, 0.8, 1)
-    yield "One query on Alarm", ("query", (alarm, target, evidence), {}), queries.changing_evidence_row()
+    yield (
+        "One query on Alarm",
+        ("query", (alarm, target, evidence), {}),
+        queries.changing_evidence_row(),
+    )
 
     truth = numbers.gaussian_network()
     call = "fit", (truth, bp.sample(truth, 1_000_000, seed=0)), {"method": "mle"}
     yield "Fit 1,000,000 Gaussian rows", call, numbers.complete_row(truth)
 
     start, steps = hmm(1, 8, 12), bp.sample(hmm(0, 8, 12), 200, steps=500, seed=0).drop(columns="h")
-    call = "fit", (start, long(steps)), {"method": "mle", "hidden": ["h"], "em": ten_iterations(start)}
+    call = (
+        "fit",
+        (start, long(steps)),
+        {"method": "mle", "hidden": ["h"], "em": ten_iterations(start)},
+    )
     yield "Ten EM iterations, a hidden Markov model of 100,000 steps", call, over_time.row(200, 500)
 
 
@@ -89,6 +97,8 @@ def compiling(cache):
 def headline():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        table("`compile_kernels`", ["When", "Time, with the import"], compiling(folder / "compiled"))
+        table(
+            "`compile_kernels`", ["When", "Time, with the import"], compiling(folder / "compiled")
+        )
         first = ["First call, fresh install", "First call after `compile_kernels`"]
         table("Headline", ["Job", "Warm", "Fastest peer", "We are faster by", *first], rows(folder))

@@ -13,7 +13,14 @@ from pyarrow import csv
 
 import bnlearn_params as bp
 from benchmarks.peers import BDEU, agree, flat, pyagrum_fit
-from benchmarks.tools import comparison, duration, in_new_process, in_turns, table, timed, Comparison
+from benchmarks.tools import (
+    Comparison,
+    comparison,
+    duration,
+    in_new_process,
+    table,
+    timed,
+)
 from bnlearn_params.cli import main
 from tests.oracle import blanked
 from tests.standard import standard

@@ -8,7 +8,7 @@ import pandas as pd
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import comparison, in_turns, run_r, timed, Comparison
+from benchmarks.tools import Comparison, comparison, in_turns, run_r, timed
 from tests import mixed
 from tests.oracle import blanked
 

@@ -7,7 +7,7 @@ from hmmlearn.hmm import CategoricalHMM
 
 import bnlearn_params as bp
 from benchmarks.peers import agree
-from benchmarks.tools import comparison, in_turns, Comparison
+from benchmarks.tools import Comparison, comparison, in_turns
 from tests.time.test_inference import hmm, long
 
 FEW, MANY = 5, 45

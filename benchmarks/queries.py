@@ -8,13 +8,13 @@ import pyagrum
 import bnlearn_params as bp
 from benchmarks.peers import agree
 from benchmarks.tools import (
+    Comparison,
     comparison,
     duration,
     geometric_mean,
     ratio,
     table,
     timed,
-    Comparison,
 )
 from tests.standard import NAMES, standard, to_pyagrum
 
@@ -94,7 +94,9 @@ def summary_rows(times):
     worst = min(cases, key=lambda case: cases[case][1] / cases[case][0])
     ours, theirs = map(geometric_mean, zip(*cases.values(), strict=True))
     yield Comparison(f"One query, geometric mean of {len(cases)} cases", ours, "pyAgrum", theirs)
-    yield Comparison(f"One query, the worst case: {worst}", cases[worst][0], "pyAgrum", cases[worst][1])
+    yield Comparison(
+        f"One query, the worst case: {worst}", cases[worst][0], "pyAgrum", cases[worst][1]
+    )
     yield changing_evidence_row()
 
 

@@ -11,7 +11,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 import bnlearn_params as bp
 from benchmarks.optima import our_parameters, peer_parameters, score
 from benchmarks.published import MOST_ITERATIONS, PROBLEMS, STARTS
-from benchmarks.tools import comparison, in_turns, Comparison
+from benchmarks.tools import Comparison, comparison, in_turns
 
 SAME = 0.01
 """Log-likelihoods that differ by less count as equal."""

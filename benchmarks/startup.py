@@ -10,7 +10,7 @@ import pyagrum
 
 import bnlearn_params as bp
 from benchmarks.peers import agree, flat, flat_pyagrum
-from benchmarks.tools import comparison, duration, in_new_process, table, timed, Comparison
+from benchmarks.tools import Comparison, comparison, duration, in_new_process, table, timed
 from tests.standard import FOLDER
 
 OURS = """

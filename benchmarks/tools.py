@@ -85,7 +85,9 @@ def table(title, header, rows):
 def comparison(title, comparisons):
     """Print a row for each job, with all of its peers."""
     by_job = (list(own) for _, own in groupby(comparisons, key=lambda found: found.job))
-    rows = ([own[0].job, duration(own[0].ours), "; ".join(x.against for x in own)] for own in by_job)
+    rows = (
+        [own[0].job, duration(own[0].ours), "; ".join(x.against for x in own)] for own in by_job
+    )
     table(title, ["Job", "We take", "The peer's time, and its ratio to ours"], rows)
 
 

@@ -1,22 +1,14 @@
-"""Public names are kept for good. The API reference lists them, and the code must match it."""
+"""Public names are kept for good, so a change to one must be made on purpose, in `api.txt` too."""
 
-import functools
 import inspect
-import re
 from pathlib import Path
-
-import pytest
 
 import bnlearn_params as bp
 import bnlearn_params.integrations.sklearn
+from tools.site import api_pages
 
-REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-ROWS = re.findall(r"^\| `([\w.]+)(\(.*?\))?` \|(.*)\|$", REFERENCE, re.MULTILINE)
-OTHERS = {
-    *("BayesNetError", "DataError", "FormatError", "ImpossibleEvidenceError", "StructureError"),
-    *("TooLargeError", "BayesNetWarning", "ConvergenceWarning", "ApproximationWarning"),
-    *("plot", "priors", "priors.Prior", "settings", "kinds", "kinds.Kind", "constraints"),
-}
+RECORD = Path(__file__).parent / "fixtures" / "api.txt"
+MODULES = bp, bp.constraints, bp.kinds, bp.plot, bp.priors, bnlearn_params.integrations.sklearn
 
 
 def signature(function):
@@ -24,34 +16,33 @@ def signature(function):
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
-def test_the_public_names_are_the_documented_ones():
-    modules = {
-        "": bp,
-        "priors.": bp.priors,
-        "plot.": bp.plot,
-        "kinds.": bp.kinds,
-        "constraints.": bp.constraints,
-        "integrations.sklearn.": bnlearn_params.integrations.sklearn,
-    }
-    public = {prefix + name for prefix, module in modules.items() for name in module.__all__}
-    assert public == {name for name, _, _ in ROWS} | OTHERS
-    assert bp.settings.__all__ == [
-        "approximate_draws",
-        "em_bytes",
-        "file_bytes",
-        "file_labels",
-        "file_nesting",
-        "mixture_components",
-        "table_cells",
-        "threads",
-        "tree_cells",
-    ]
+def public_values():
+    for module in MODULES:
+        for name in module.__all__:
+            if callable(value := getattr(module, name)):
+                yield f"{module.__name__}.{name}", value
 
 
-@pytest.mark.parametrize(("name", "arguments", "rest"), ROWS, ids=[row[0] for row in ROWS])
-def test_signatures_and_members_are_the_documented_ones(name, arguments, rest):
-    value = functools.reduce(getattr, name.split("."), bp)
-    if arguments:
-        assert signature(value) == arguments
-    if inspect.isclass(value) and rest.strip().startswith("`"):
-        assert [x for x in dir(value) if not x.startswith("_")] == re.findall(r"`(\w+)`", rest)
+def described(path, value):
+    """Return a line with the arguments that users give, and the members of a class in `bp`."""
+    if inspect.isclass(value) and issubclass(value, BaseException):
+        return f"{path} < {value.__base__.__name__}"
+    is_called = inspect.isfunction(value) or "Parameters\n" in value.__doc__
+    has_members = inspect.isclass(value) and path.count(".") == 1
+    members = [name for name in dir(value) if has_members and not name.startswith("_")]
+    return " ".join([path + (signature(value) if is_called else ""), *members])
+
+
+def lines():
+    yield from (described(*pair) for pair in public_values())
+    yield from (f"bnlearn_params.settings.{name}" for name in bp.settings.__all__)
+
+
+def test_the_public_names_and_arguments_are_the_recorded_ones():
+    assert list(lines()) == RECORD.read_text("utf-8").splitlines()
+
+
+def test_the_site_has_every_public_name_once():
+    entries = [x for page in api_pages().values() for x in page.splitlines() if x.startswith(":::")]
+    wanted = [path for path, _ in public_values()] + ["bnlearn_params.settings"]
+    assert sorted(entries) == sorted(f"::: {path}" for path in wanted)

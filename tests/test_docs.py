@@ -5,10 +5,13 @@ import runpy
 
 import pytest
 
+import bnlearn_params as bp
 from tools import examples
 from tools.examples import ROOT
 
-PAGES = {page.relative_to(ROOT).as_posix(): page for page in examples.PAGES}
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page for page in [*examples.PAGES, ROOT / "CONTRIBUTING.md"]
+}
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if examples.has_examples(PAGES[name])])
@@ -39,3 +42,47 @@ def test_the_samples_are_what_their_script_makes(tmp_path):
     made = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert len(made) == 5
     assert made == {name: (ROOT / "datasets" / name).read_text() for name in made}
+
+
+@pytest.mark.parametrize(
+    "page", sorted((ROOT / "docs" / "studies").glob("*.md")), ids=lambda x: x.stem
+)
+def test_a_study_shows_no_warning_and_ends_by_checking_its_reference(page):
+    text = page.read_text("utf-8")
+    assert "Warning: " not in text
+    assert "assert " in text.rpartition("```python")[2]
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {bp.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
+PAGE = """```python
+import matplotlib.pyplot as plt, bnlearn_params as bp
+print(round(2 / 3, 3), "rows", 12)
+plt.bar([0, 1], [1, 2])
+```
+
+![Bars](bars.png)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("0.667 rows", "0.666  rows", None),
+        ("0.667 rows", "0.665 rows", "prints"),
+        ("rows 12", "rows 13", "prints"),
+        ("0.667 rows", "0.667 cases", "prints"),
+        ("[1, 2]", "[2, 1]", "another figure"),
+        ("![Bars](bars.png)", "", "put a link"),
+        ("plt.bar", "bp.errors.warn('Mind.'); plt.bar", "BayesNetWarning: Mind."),
+    ],
+)
+def test_a_page_that_shows_something_else_is_found(write, old, new, problem):
+    page = write("page.md", PAGE)
+    assert examples.refresh(page) == []
+    assert old in page.read_text()
+    page.write_text(page.read_text().replace(old, new))
+    found = list(examples.outdated(page, examples.run_page(page)))
+    assert [problem in text for text in found] == ([] if problem is None else [True])

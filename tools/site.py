@@ -29,7 +29,9 @@ _FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>'
 
 def _entry(path: str, value: object) -> str:
     """Ask mkdocstrings for an object. Of a class that users make, just the arguments are public."""
-    is_plain = path.split(".")[1] in (*_MODULES, "integrations") or "Error" in path or "Warning" in path
+    is_plain = (
+        path.split(".")[1] in (*_MODULES, "integrations") or "Error" in path or "Warning" in path
+    )
     options = "    options: {members: false}\n" if is_plain and isinstance(value, type) else ""
     return f"::: {path}\n{options}"
 
