@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnlearn_params import __version__
+
 RSCRIPT = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
 NO_R = "not installed"
 
@@ -123,8 +125,9 @@ print(json.dumps([peak, globals().get("result")]))"""
 
 
 def describe_machine():
-    names = "bnlearn-params", "pgmpy", "pyagrum", "numba", "pandas", "pyarrow"
+    names = "pgmpy", "pyagrum", "numba", "pandas", "pyarrow"
     versions = ", ".join(f"{name} {version(name)}" for name in names)
     r = f"R bnlearn {run_r('version')[0]:g}" if has_r() else f"R bnlearn {NO_R}"
     python = f"Python {platform.python_version()}"
-    return f"{os.cpu_count()} cores, {platform.machine()}, {python}, {versions}, {r}."
+    machine = f"{os.cpu_count()} cores, {platform.machine()}"
+    return f"{machine}, {python}, bnlearn-params {__version__}, {versions}, {r}."

@@ -63,12 +63,12 @@ def compile_kernels() -> None:
 
 
 def _rehearse_tables(states: int) -> None:
-    """Run the kernels that sample, count and score rows, and those of the junction tree."""
+    """Run the kernels that sample, fit and score rows, and those of the junction tree."""
     graph = Structure("[a][b|a][c|b]", states={"a": [0, 1], "b": range(states), "c": [0, 1]})
     tables = {"a": [0.5, 0.5], "b": np.full((2, states), 1 / states)}
     network = Network(graph, tables | {"c": np.full((states, 2), 0.5)})
     rows = sample(network, 40, seed=0)
-    count(graph, rows)
+    fit(graph, rows)
     count(graph, rows, weights=np.ones(len(rows)))
     log_likelihood(network, rows)
     query(network, "a", {"c": 0})

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 import bnlearn_params as bp
 from bnlearn_params import jit
 from bnlearn_params.inference import one_case
+from bnlearn_params.nodes.table.hierarchical.sweep_kernels import sweep
 from tests import mixed, oracle
 from tests.time.test_inference import gappy, long, random_dynamic
 
@@ -48,6 +49,24 @@ def test_tables_give_the_same_bits(engine, seed):
 
     uncompiled, compiled = both_ways(job)
     assert uncompiled == compiled
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 16])
+def test_a_sweep_inverts_and_solves_with_the_same_bits(size):
+    random = np.random.default_rng(size)
+    roots, targets = random.normal(size=(3, 5, size, size + 2)), random.normal(size=(3, 5, size))
+    matrices = roots @ roots.swapaxes(2, 3)
+
+    def job():
+        arrays = [np.moveaxis(x, 1, -1).copy() for x in (matrices, targets)]
+        sweep(*arrays)
+        return [np.moveaxis(x, -1, 1) for x in arrays]
+
+    uncompiled, compiled = both_ways(job)
+    assert uncompiled == compiled
+    want = np.linalg.inv(matrices), np.linalg.solve(matrices, targets[..., None])[..., 0]
+    for got, own in zip(compiled, want, strict=True):
+        np.testing.assert_allclose(got, own, atol=1e-9)
 
 
 @given(seed=oracle.seeds)

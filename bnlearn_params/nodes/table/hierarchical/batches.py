@@ -1,7 +1,7 @@
 """Which tables are worked on together, and where their regressions lie in flat arrays.
 
 A *stack* is tables with equally many states and predictors. Their features are padded to one
-number, so that one call of LAPACK solves their systems. Newton's method stops for a whole stack at
+number, so that one call solves all their systems. Newton's method stops for a whole stack at
 once, so the stacks are a part of the rule that saved models depend on.
 
 A *batch* is one large stack, or many small ones. Its rows are padded to one number of states. How
@@ -22,10 +22,13 @@ from bnlearn_params.nodes.table.hierarchical.design import (
     Design,
     design_of,
 )
+from bnlearn_params.nodes.table.hierarchical.sweep_kernels import sweep
 from bnlearn_params.nodes.table.layout import TableLayout
 
 MOST_SOLVED_EXACTLY = 24
 """With more features than this, conjugate gradients find a step faster than a direct solve."""
+_MOST_SWEPT = 16
+"""With more features than this, LAPACK is faster than `sweep`."""
 _STACK_SIZE = 2**18
 """The most cells × features in a stack of several tables."""
 _BATCH_CELLS = 2**11
@@ -64,12 +67,30 @@ class Stack(NamedTuple):
         return own.reshape(-1, self.size, self.size, *own.shape[1:]).transpose(0, 3, 4, 1, 2)
 
     def solve(self, matrices: Floats, targets: Floats, out: Floats) -> None:
-        """Solve this stack's part of some flat systems, into its part of `out`."""
-        if self.size == 1:
-            out[self.features] = targets[self.features] / matrices[self.pairs]
+        """Solve this stack's part of some flat systems, into its part of `out`.
+
+        That part of the `matrices` may be overwritten.
+        """
+        if self.size <= _MOST_SWEPT:
+            out[self.features] = targets[self.features]
+            self._sweep(matrices, out[self.features])
             return
         columns = self.vectors(targets)[..., None]
         self.vectors(out)[...] = np.linalg.solve(self.matrices(matrices), columns)[..., 0]
+
+    def invert(self, matrices: Floats) -> None:
+        """Replace this stack's part of some flat matrices by their inverses."""
+        if self.size <= _MOST_SWEPT:
+            features = self.features.stop - self.features.start
+            self._sweep(matrices, np.zeros((features, *matrices.shape[1:])))
+        else:
+            self.matrices(matrices)[...] = np.linalg.inv(self.matrices(matrices))
+
+    def _sweep(self, matrices: Floats, own_targets: Floats) -> None:
+        """Both arrays are contiguous, so each `reshape` is a view."""
+        lanes = matrices[0].size
+        own = matrices[self.pairs].reshape(-1, self.size, self.size, lanes)
+        sweep(own, own_targets.reshape(-1, self.size, lanes))
 
 
 def still_moving(stacks: list[Stack], is_far: Flags) -> list[Stack]:
@@ -123,8 +144,8 @@ class FeatureSpace:
 
     def invert(self, matrices: Floats) -> Floats:
         """Replace each table's matrices by their inverses, in place."""
-        for own in (stack.matrices(matrices) for stack in self.stacks):
-            own[...] = 1 / own if own.shape[-1] == 1 else np.linalg.inv(own)
+        for stack in self.stacks:
+            stack.invert(matrices)
         return matrices
 
     def largest(self, by_feature: Floats) -> Floats:

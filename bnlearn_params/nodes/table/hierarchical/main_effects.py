@@ -119,12 +119,13 @@ class MainEffects:
             target = x.totals(curvature * tilts + weights * (shares - means))
             information = x.cross_products(curvature[None])
             hessian, solution = information + precision, self._delta.copy()
+            diagonal = hessian[space.diagonal]
             for stack in moving:
                 self._information[stack.pairs] = information[stack.pairs]
                 stack.solve(hessian, target, out=solution)
 
             step = space.centred(solution - self._delta)
-            squared_errors = space.largest(step**2 * hessian[space.diagonal])
+            squared_errors = space.largest(step**2 * diagonal)
             too_long = np.maximum(space.largest(np.abs(step)) / _LONGEST_STEP, 1)
             self._delta += step / too_long[space.owners, None, None]
             if not (moving := still_moving(moving, squared_errors > _TOLERANCE**2)):

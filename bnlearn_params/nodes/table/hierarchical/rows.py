@@ -45,7 +45,7 @@ def _from_rows(transposed: Any, by_row: Floats) -> Floats:
     """Multiply by an array with the axes (trend, state, row), to give (column, trend, state)."""
     trends, states, rows = by_row.shape
     product: Floats = transposed @ by_row.reshape(trends * states, rows).T
-    return product.reshape(-1, trends, states)
+    return np.ascontiguousarray(product).reshape(-1, trends, states)
 
 
 class DesignMatrix:
