@@ -22,7 +22,7 @@ lint: .venv/.dev
 
 # Builds the site into site/. Any warning is an error.
 docs: .venv/.dev
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python -m tools.site
 
 # Writes what the manual's examples print and draw into its pages. For some: PAGES=docs/time.md
 examples: .venv/.dev

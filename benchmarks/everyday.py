@@ -55,9 +55,9 @@ def rows():
     default, k2 = in_turns(*(partial(bp.update, model, data[-1:]) for model in models))
     yield row("`update` of Alarm by one row, under the default prior", default, "under K2", k2)
 
-    large, small = in_turns(
-        *(jobs(ladder(n), 20_000)["`fit`, gaps, 3 iterations"] for n in (500, 50))
-    )
+    # In turns, the large job would evict the small one from the cache, and so flatter the ratio.
+    ladders = (jobs(ladder(nodes), 20_000) for nodes in (500, 50))
+    large, small = (timed(own["`fit`, gaps, 3 iterations"])[0] for own in ladders)
     yield row("Three EM iterations on 500 nodes, 20,000 rows, 20% gaps", large, "50 nodes", small)
 
 

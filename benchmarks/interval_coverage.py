@@ -1,7 +1,7 @@
 """The one table of how often each sort of 95% interval holds the truth, and how wide it is.
 
 TRIALS and SEED in the environment change the run. The published one has the defaults, and takes
-about an hour.
+over an hour.
 """
 
 import os

@@ -1,6 +1,7 @@
 """Public names are kept for good, so a change to one must be made on purpose, in `api.txt` too."""
 
 import inspect
+import re
 from pathlib import Path
 
 import bnlearn_params as bp
@@ -43,6 +44,6 @@ def test_the_public_names_and_arguments_are_the_recorded_ones():
 
 
 def test_the_site_has_every_public_name_once():
-    entries = [x for page in api_pages().values() for x in page.splitlines() if x.startswith(":::")]
+    entries = re.findall(r"^\.\. auto\w+:: ([\w.]+)", "\n".join(api_pages().values()), re.MULTILINE)
     wanted = [path for path, _ in public_values()] + ["bnlearn_params.settings"]
-    assert sorted(entries) == sorted(f"::: {path}" for path in wanted)
+    assert sorted(entries) == sorted(wanted)

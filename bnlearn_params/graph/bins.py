@@ -32,7 +32,7 @@ class Bins:
     closed : {"right", "left"}, default "right"
         Which of its two ends a bin holds.
     labels : list, optional
-        A name for each bin, from the lowest up. By default the states are `pandas.Interval`s.
+        A name for each bin, from the lowest up. By default the states are pandas intervals.
 
     Raises
     ------

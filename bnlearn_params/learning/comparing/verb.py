@@ -38,7 +38,7 @@ def compare(old: Model, new: Model) -> pd.DataFrame:
 
         - `node` and `given` say which row it is, and `cases` how many the new model has there. For
           a logistic or noisy-MAX node, or one with `terms`, that may be an expected number.
-        - `distance` is the total variation, ½ Σ |old − new|: the most by which the probability of
+        - `distance` is the total variation, `½ Σ |old − new|`: the most by which the probability of
           any event differs. It is averaged over a seeded sample of any continuous parents.
         - `state` is what moved most, with its `old` and `new` value: a state's probability, a
           number's mean or sd, or a slope on a continuous parent. `old` is NaN in a row that was not
