@@ -9,7 +9,11 @@ from bnlearn_params.data.request import Data
 from bnlearn_params.errors import DataError, shown
 from bnlearn_params.graph.graph import Graph
 from bnlearn_params.graph.labels import Label
-from bnlearn_params.inference.averaging import cases_per_weight, without_design
+from bnlearn_params.inference.averaging import (
+    cases_per_weight,
+    warn_if_weights_are_left_out,
+    without_design,
+)
 from bnlearn_params.inference.forecast_scores import (
     check_scored_ahead,
     needs_sequence_scores,
@@ -39,6 +43,8 @@ def scores_of(
     v = None if target is None else graph.position(target)
     check_scored_ahead(graph, v, ahead)
     parameters = learned_parameters(posterior.mean.assembly, posterior.knowledge)
+    if posterior.fit and posterior.fit.history.design and target is not None:
+        warn_if_weights_are_left_out(posterior, weights)
     # A target's scores are means, unlike the log-likelihood, AIC and BIC.
     plain_weights = weights if target is None else without_design(weights)
     for rows, _ in scored_blocks(graph, data, unknown, weights=plain_weights):

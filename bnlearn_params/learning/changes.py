@@ -10,7 +10,7 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
-from bnlearn_params.arrays import Flags, Ints
+from bnlearn_params.arrays import Flags, Floats, Ints, summed_by
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.engines.sequences.two_slice import is_first_step
 from bnlearn_params.errors import advice, listed, shown, warn
@@ -22,6 +22,7 @@ _LEAST_SURPRISE = math.log(1e4)
 """Values that stay the same more easily than this by chance do not show a static node."""
 _LEAST_LONE_VALUES = 10
 _LEAST_ENTRIES = 3
+_LEAST_DIRECT_ENTRIES, _LEAST_MEAN_STEPS, _LEAST_CV = 10, 3.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class NodeChanges:
         −log P(the pairs that do not change), if each value were drawn from its column's shares.
     lone_values
         The sequences of several rows that have just one value of it.
+    direct_entries
+        Of the entries that are their sequence's only pair: their number, and the sums of their
+        steps and squared steps. Axes: (power of the steps, state).
     """
 
     pairs: int
@@ -45,6 +49,7 @@ class NodeChanges:
     exits: Ints
     surprise: float
     lone_values: int
+    direct_entries: Floats
 
     def __add__(self, other: "NodeChanges") -> "NodeChanges":
         return NodeChanges(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -54,6 +59,17 @@ class NodeChanges:
         if not self.pairs:
             return self.lone_values >= _LEAST_LONE_VALUES
         return not self.exits.any() and self.surprise >= _LEAST_SURPRISE
+
+    def look_like_event_times(self, code: int) -> bool:
+        """Whether a state is entered from a subject's first row, after long and uneven times.
+
+        That is how survival analysis records an exact time. Two waves of a panel are evenly spaced.
+        """
+        count, steps, squares = self.direct_entries[:, code]
+        if count < max(_LEAST_DIRECT_ENTRIES, self.entries[code] / 2):
+            return False
+        mean = steps / count
+        return bool(mean > _LEAST_MEAN_STEPS and squares / count > (1 + _LEAST_CV**2) * mean**2)
 
 
 @dataclass(frozen=True)
@@ -93,11 +109,14 @@ def _changes_of(
         _, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
         surprise = float(np.log(len(values) / counts)[numbers[1:][is_pair]].sum())
     lone_values = int(np.count_nonzero(np.bincount(sequences) == 1))
-    return NodeChanges(int(is_pair.sum()), entries, exits, surprise, lone_values)
+    is_direct = changes & (np.bincount(sequences)[sequences[1:]] == 2)
+    steps = np.diff(rows.step_counts().cumsum()[seen])[is_direct].astype(np.float64)
+    direct = [summed_by(codes[1:][is_direct], steps**k, graph.cards[v]) for k in range(3)]
+    return NodeChanges(int(is_pair.sum()), entries, exits, surprise, lone_values, np.array(direct))
 
 
 def warn_of_undeclared(joint: Joint, changes: Changes, fixed: Collection[int]) -> None:
-    """Name the nodes that behave as static, and the states that behave as absorbing."""
+    """Point out static nodes, absorbing states and exact times that the model does not know of."""
     graph = joint.graph
     learned = {v: own for v, own in changes.by_node.items() if v not in fixed}
     if names := [graph.nodes[v] for v, own in learned.items() if own.looks_static]:
@@ -112,6 +131,17 @@ def warn_of_undeclared(joint: Joint, changes: Changes, fixed: Collection[int]) -
         if can_absorb(graph.kinds[v]) and is_final.any():
             for code in sorted(set(np.flatnonzero(is_final)) - set(absorbing_states(joint, v))):
                 _warn_of_final_state(graph, v, int(code), int(own.entries[code]))
+            for state in filter(own.look_like_event_times, absorbing_states(joint, v)):
+                _warn_of_event_times(graph, v, state)
+
+
+def _warn_of_event_times(graph: Graph, v: int, code: int) -> None:
+    warn(
+        f"Most subjects who reach {graph.name(v)}={shown(graph.states(v).labels[code])} have only "
+        "two rows. The model takes the event to lie anywhere between those. If the second row has "
+        "its exact time, the risk comes out too high: add a row for the step before it, in the "
+        "earlier state."
+    )
 
 
 def _warn_of_final_state(graph: Graph, v: int, code: int, entries: int) -> None:

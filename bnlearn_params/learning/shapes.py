@@ -87,8 +87,8 @@ def warn_if_not_normal(joint: Joint, sample: Pilot, fixed: Collection[int]) -> d
 
 def note_on_covariates(covariates: dict[int, str]) -> str:
     return (
-        f"Some roots are skewed or heaped: {_some(covariates)}. That does no harm to their "
-        "children's regressions, or to any answer in which they are observed."
+        f"Some roots are skewed or heaped: {_some(covariates)}. Their shape does no harm to an "
+        "answer in which they are observed, but their effects are taken to be linear."
     )
 
 

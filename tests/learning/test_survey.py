@@ -246,6 +246,8 @@ def test_validation_weighs_by_the_survey_and_holds_its_clusters_out_whole(pupils
     model = bp.fit("[t][y|t]", pupils, weights=DESIGN)
     by_design, plain = (bp.evaluate(model, pupils, "y", weights=own) for own in (DESIGN, "w"))
     pd.testing.assert_series_equal(by_design, plain, rtol=1e-10)
+    with pytest.warns(bp.BayesNetWarning, match="these rows have none"):
+        bp.evaluate(model, pupils, "y")
     with pytest.warns(bp.BayesNetWarning, match=r"survey.*independent"):
         bp.check_tables(model, pupils)
 

@@ -223,3 +223,22 @@ def test_several_later_targets_may_be_a_tuple():
     want = bp.credible_interval(model, targets)
     assert bp.credible_interval(model, tuple(targets)).equals(want)
     assert len(bp.credible_interval(model, (("dead", 1), ("dead", 2)))) == 4
+
+
+def test_exact_times_of_death_in_two_rows_draw_a_warning_whose_remedy_gives_the_rate():
+    random = np.random.default_rng(0)
+    death, lost = random.geometric(0.02, 300) + 1, random.integers(20, 100, 300)
+    ends = pd.DataFrame({"id": range(300), "t": np.minimum(death, lost)})
+    ends["dead"] = np.where(death <= lost, "yes", "no")
+
+    def hazard(*rows):
+        rows = pd.concat([ends.assign(t=0, dead="no"), *rows])
+        model = bp.fit("[dead|dead(t-1)]", visits(rows), method="mle", constraints=[DEATH])
+        return model.cpt("dead").values[0, 1]
+
+    want = (death <= lost).sum() / ends["t"].sum()
+    with pytest.warns(bp.BayesNetWarning, match="add a row for the step before"):
+        assert hazard(ends) > 1.3 * want
+    assert hazard(ends, ends.assign(t=ends["t"] - 1, dead="no")) == pytest.approx(want, rel=1e-4)
+    # Two waves of a panel are rightly read as they stand.
+    hazard(ends.assign(t=40, dead=np.where(death <= 40, "yes", "no")))

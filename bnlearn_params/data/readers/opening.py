@@ -37,8 +37,8 @@ def open_data(
     """
     if isinstance(weights, Survey):
         raise DataError(
-            "This takes weights that count cases, and cannot allow for a Survey's design. Pass the "
-            "Survey to fit, whose model has the intervals of that design."
+            "This takes weights that count cases, and cannot allow for a Survey's design. A "
+            "Survey is for fit and cross-validation, and for scores of a target."
         )
     if weights is not None and is_column_name(weights):
         request, weights = replace(request, weights=weights), None
