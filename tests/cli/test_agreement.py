@@ -86,3 +86,19 @@ def test_occupancy(tmp_path, capsys):
     assert got.set_index(["step", "symptom"]).to_numpy() == pytest.approx(want.to_numpy())
     assert main(["occupancy", str(path), "datasets/visits.csv", "symptom"]) == 1
     assert "--id" in capsys.readouterr().err
+
+
+def test_occupancy_heeds_the_weights(tmp_path, capsys):
+    rows = pd.DataFrame({"id": [0, 0, 1, 1], "t": [0, 1] * 2, "s": list("abba"), "w": [3, 3, 1, 1]})
+    rows.to_csv(data := tmp_path / "rows.csv", index=False)
+    model = bp.fit("[s|s(t-1)]", bp.Sequences(rows, id="id", time="t"))
+    bp.save(model, path := tmp_path / "chain.json")
+    got = answer(f"occupancy {path} {data} s --id id --time t --weights w", capsys)
+    assert [row["observed"] for row in got] == pytest.approx([0.75, 0.25, 0.25, 0.75])
+
+
+def test_the_strata_reach_the_design(rows, capsys):
+    answer(f"fit guess.json {rows} -o fit.json --strata site", capsys)
+    want = bp.credible_interval(bp.fit(GUESS, rows, weights=bp.Survey(strata="site")), "a")
+    got = bp.credible_interval(bp.load("fit.json"), "a")
+    assert got.to_numpy() == pytest.approx(want.to_numpy(), rel=1e-5)

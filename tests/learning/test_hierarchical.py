@@ -304,3 +304,18 @@ def test_a_confounder_past_the_tilts_limit_draws_a_caveat_whose_remedy_covers():
 def test_as_many_sites_that_do_not_confound_draw_none(slopes):
     found = effect_within_sites(study_at_400_sites(*slopes))
     assert found["lower"] < 0 < found["upper"]
+
+
+def test_the_rule_that_saved_models_depend_on_stays_the_same(alarm):
+    """These are Σ log(n + α) by table, as the rule's first implementation gave them."""
+    want = {
+        "HYPOVOLEMIA": 9.62654,
+        "INTUBATION": 9.92592,
+        "PVSAT": -6.28577,
+        "VENTLUNG": -118.42874,
+        "CATECHOL": -36.77964,
+        "BP": 33.65572,
+    }
+    model = bp.fit(alarm, pd.read_csv("datasets/alarm.csv", nrows=300))
+    found = {node: np.log(model.posterior(node).alpha).sum() for node in want}
+    assert found == pytest.approx(want, abs=1e-4)

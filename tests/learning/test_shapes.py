@@ -126,6 +126,7 @@ def test_a_skewed_covariate_is_noted_and_draws_no_warning_while_it_is_observed(w
     [
         lambda model, rows: bp.query(model, "y"),
         lambda model, rows: bp.query(model, "t", {"y": 3}),
+        lambda model, rows: bp.query(model, "t", {"z": 1}),
         lambda model, rows: bp.query(bp.do(model, {"t": 1}), "y"),
         lambda model, rows: bp.marginals(model),
         lambda model, rows: bp.credible_interval(model, "z"),
@@ -145,6 +146,14 @@ def test_an_answer_that_needs_a_covariates_shape_warns(with_covariate, ask, tmp_
     rows = frame[:20].assign(x=frame["x"][:19])
     with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal"):
         ask(bp.load(tmp_path / "model.json"), rows)
+
+
+def test_a_lazy_prediction_warns_of_a_covariates_shape(with_covariate):
+    dd = pytest.importorskip("dask.dataframe")
+    model, frame = with_covariate
+    lazy = bp.predict(model, dd.from_pandas(frame[["t"]], npartitions=1), "y")
+    with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal"):
+        lazy.compute(scheduler="synchronous")
 
 
 def test_draws_warn_of_a_skewed_covariate_at_once(with_covariate):

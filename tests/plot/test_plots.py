@@ -174,6 +174,10 @@ def test_a_small_bound_that_the_data_supports_keeps_its_digits():
     assert [x in shown for x in ("2.0e-07", "1.0e-19", "≈0", "-3.0e-09")] == [1, 0, 1, 1]
 
 
+def test_a_wide_interval_keeps_a_lower_bound_that_is_far_from_zero():
+    assert "≈0" not in markup.frame_table("", pd.DataFrame({"lower": [2.0], "upper": [9000.0]}))
+
+
 def test_judging_takes_unknown_labels_and_weights_alike(asia, cases, tmp_path):
     model, odd = bp.fit(asia, cases), cases.astype(object).assign(w=2)
     odd.loc[:40, "smoke"] = "sometimes"
