@@ -148,11 +148,14 @@ def p_value(p: float) -> str:
     return "&lt; 0.0001" if p < 1e-4 else number(p)
 
 
+def _probability(value: float) -> str:
+    return _ABOUT_ZERO if 0 < value < _VANISHED else number(value)
+
+
 def _estimate(probability: float, *bounds: float) -> str:
-    shown = _ABOUT_ZERO if 0 < probability < _VANISHED else number(probability)
-    if not bounds:
-        return shown
-    return f"{shown} <small>{_lower_bound(*bounds)}–{number(bounds[1])}</small>"
+    if not bounds or 0 < bounds[1] < _VANISHED:
+        return _probability(probability)
+    return f"{_probability(probability)} <small>{_lower_bound(*bounds)}–{number(bounds[1])}</small>"
 
 
 def _frame_cell(column: object, value: object, by_column: dict[object, object]) -> str:
@@ -161,6 +164,8 @@ def _frame_cell(column: object, value: object, by_column: dict[object, object]) 
         return text(value)
     if column == "lower" and isinstance(upper, float):
         return _lower_bound(value, upper)
+    if column == "probability":
+        return _probability(value)
     return p_value(value) if column == "p_value" else number(value)
 
 

@@ -37,7 +37,7 @@ from bnlearn_params.graph.structure import graph_of
 from bnlearn_params.inference import prediction
 from bnlearn_params.inference.forecasts import COLUMNS, block_intervals
 from bnlearn_params.inference.imputation import drawn_blocks, imputed_blocks
-from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_if_integrated_over
 from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.sampling import categorical, sample_blocks
 from bnlearn_params.model.posterior import Model, posterior_of
@@ -222,9 +222,9 @@ def predict(
     others = [(name, "--keep") for name in copied]
 
     def frames() -> Iterator[pd.DataFrame]:
-        scoring = Scoring(ahead=ahead)
+        scoring, roots = Scoring(ahead=ahead), set(non_normal_roots(posterior_of(model)))
         for rows, raws in scored_blocks(graph, files.open(data), unknown, [v], others=others):
-            warn_of_non_normal_roots(posterior_of(model), [v], rows)
+            roots -= warn_if_integrated_over(graph, roots, [v], [rows], ahead)
             frame = prediction.in_data_order(_predictions(model, rows, v, scoring, level), rows)
             for k, name in enumerate(copied):
                 cells = [cell_values(raw.labelled(other_key(k)), raw) for raw in raws]

@@ -20,6 +20,7 @@ from bnlearn_params.inference.forecast_scores import (
     sequence_scores,
     warn_of_later_rows,
 )
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_if_integrated_over
 from bnlearn_params.inference.prediction import Scoring
 from bnlearn_params.inference.scores import Scores, all_metrics, joined_scores, row_scores
 from bnlearn_params.model.absorbing import absorbing_states
@@ -47,7 +48,10 @@ def scores_of(
         warn_if_weights_are_left_out(posterior, weights)
     # A target's scores are means, unlike the log-likelihood, AIC and BIC.
     plain_weights = weights if target is None else without_design(weights)
+    roots = set(non_normal_roots(posterior))
     for rows, _ in scored_blocks(graph, data, unknown, weights=plain_weights):
+        if v is not None:
+            roots -= warn_if_integrated_over(graph, roots, [v], [rows], ahead)
         if v is not None and needs_sequence_scores(graph, v, ahead):
             absorbing = absorbing_states(posterior.mean, v)
             scores: Scores = sequence_scores(joints, rows, v, scoring, absorbing, ranks=ranks)

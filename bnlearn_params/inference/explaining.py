@@ -9,6 +9,7 @@ from bnlearn_params.arrays import GAP, Floats
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
+from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
 from bnlearn_params.inference.pooling import pooled_means
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures, batch_probabilities
 from bnlearn_params.inference.targets import unobserved_target
@@ -45,7 +46,9 @@ def explain(network: Model, target: Label, evidence: EvidenceLike) -> pd.DataFra
     graph, case = joints[0].graph, evidence_in(joints[0], evidence)
     v = unobserved_target(graph, target, case)
     nodes = [u for u in map(graph.position, case.findings.keys()) if case.roles[u]]
-    answers = row_answers(joints, _without_each(case, nodes), v, scoring)
+    rows = _without_each(case, nodes)
+    warn_of_non_normal_roots(posterior_of(network), [v], rows)
+    answers = row_answers(joints, rows, v, scoring)
     if np.isnan(answers[0]).any():
         raise case.impossible()
     scoring.warn()

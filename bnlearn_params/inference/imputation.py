@@ -22,7 +22,7 @@ from bnlearn_params.errors import BayesNetError, TooLargeError, advice, warn, wh
 from bnlearn_params.graph.graph import Graph, first_step
 from bnlearn_params.graph.labels import Label, as_number, exact_key, label_index
 from bnlearn_params.inference.completion import RandomCompleter, best_completions
-from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
+from bnlearn_params.inference.non_normal_roots import non_normal_roots, warn_if_lacking
 from bnlearn_params.inference.prediction import Scoring, joined
 from bnlearn_params.inference.sampling import categorical, column_of
 from bnlearn_params.inference.set_numbers import warn_if_setting_is_overridden
@@ -130,9 +130,10 @@ def imputed_blocks(network: Model, data: Data, unknown: str) -> Iterator[pd.Data
     """Yield the rows of a single imputation a block at a time."""
     posterior = posterior_of(network)
     joint, scoring = posterior.mean, Scoring(_LEFT_AS_NAN)
+    roots = set(non_normal_roots(posterior))
     for rows, raws in scored_blocks(joint.graph, data, unknown, whole=True):
         warn_if_setting_is_overridden(joint, rows)
-        warn_of_non_normal_roots(posterior, joint.graph.continuous, rows)
+        roots -= warn_if_lacking(joint.graph, roots, rows)
         filled, possible, approximate = best_completions(joint, rows)
         scoring.impossible.add(rows, ~possible)
         scoring.approximate += approximate
@@ -198,9 +199,10 @@ def drawn_blocks(
     if not is_streamed:
         blocks = _held(blocks, draws)
     thetas, with_gaps = _thetas(posterior, draws, random), set[int]()
+    roots = set(non_normal_roots(posterior))
     for rows, raws in blocks:
         warn_if_setting_is_overridden(posterior.mean, rows)
-        warn_of_non_normal_roots(posterior, graph.continuous, rows)
+        roots -= warn_if_lacking(graph, roots, rows)
         completer = RandomCompleter(posterior.mean, rows, draws)
         is_impossible = np.zeros(len(rows), np.bool_)
         for number, theta in enumerate(thetas):

@@ -12,6 +12,7 @@ from bnlearn_params.graph.labels import Label, label_index
 from bnlearn_params.inference import mixture_integrals
 from bnlearn_params.inference.evidence import Evidence, EvidenceLike, evidence_in
 from bnlearn_params.inference.explaining import row_answers
+from bnlearn_params.inference.non_normal_roots import warn_of_non_normal_roots
 from bnlearn_params.inference.pooling import pooled_mixtures
 from bnlearn_params.inference.prediction import Scoring, batch_mixtures
 from bnlearn_params.inference.predictive import (
@@ -59,6 +60,7 @@ def value_of_information(network: Model, target: Label, evidence: EvidenceLike =
     posterior = posterior_of(network)
     graph, case = posterior.graph, evidence_in(posterior.mean, evidence)
     v = unobserved_target(graph, target, case)
+    warn_of_non_normal_roots(posterior, [v], case.row)
     nodes = [u for u in range(len(graph.nodes)) if u != v and case.roles[u] != OBSERVED]
     information: Floats = np.zeros(len(graph.nodes))
     # Mutual information is the same on any scale, and that of a transform is the easiest.

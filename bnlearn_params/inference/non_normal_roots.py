@@ -8,9 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from bnlearn_params.arrays import Flags
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import advice, listed, warn
 from bnlearn_params.graph.graph import Graph
+from bnlearn_params.graph.groups import merged_groups
 from bnlearn_params.model.posterior import ParameterPosterior
 
 
@@ -32,21 +34,53 @@ def warn_of_shapes(graph: Graph, roots: Collection[int]) -> None:
         )
 
 
+def warn_if_lacking(graph: Graph, roots: Collection[int], rows: Rows) -> set[int]:
+    """For a verb that fills in every node, warn of the `roots` that a row lacks. Return those."""
+    lacking = {v for v in roots if not _is_seen(rows, v).all()}
+    warn_of_shapes(graph, lacking)
+    return lacking
+
+
 def warn_if_integrated_over(
-    graph: Graph, roots: Collection[int], targets: Iterable[int], blocks: Sequence[Rows]
-) -> None:
-    """Warn of the `roots` that some row lacks, if a target or an observed node is below one."""
-    if lacking := {v for v in roots for rows in blocks if np.isnan(rows.reals[v]).any()}:
-        seen = (
-            v for v in range(graph.width) for rows in blocks if _is_ever_observed(graph, rows, v)
-        )
-        warn_of_shapes(graph, lacking & graph.with_ancestors({*targets, *seen}))
+    graph: Graph,
+    roots: Collection[int],
+    targets: Iterable[int],
+    blocks: Sequence[Rows],
+    ahead: int | None = None,
+) -> set[int]:
+    """Warn of the `roots` that some row lacks and that bear on the targets, and return those.
+
+    A target counts as lacking, and so does a root in the future steps of a forecast.
+    """
+    if not roots:
+        return set()
+    targets = set(targets)
+    lacking = {v for v in roots for rows in blocks if v in targets or not _is_seen(rows, v).all()}
+    if graph.is_dynamic:  # where a root may reach a target through any other step
+        lacking.update(v for v in roots if ahead and v not in graph.static)
+    elif lacking:
+        lacking &= _connected_to(graph, targets, blocks)
+    warn_of_shapes(graph, lacking)
+    return lacking
 
 
-def _is_ever_observed(graph: Graph, rows: Rows, v: int) -> bool:
-    if v in graph.continuous:
-        return not np.isnan(rows.reals[v]).all()
-    return v in rows.likelihoods or bool((rows.columns[v] >= 0).any())
+def _is_seen(rows: Rows, v: int) -> Flags:
+    return ~np.isnan(rows.reals[v]) if v in rows.reals else rows.columns[v] >= 0
+
+
+def _connected_to(graph: Graph, targets: set[int], blocks: Sequence[Rows]) -> set[int]:
+    """Return the nodes that, in some row, the evidence may not d-separate from the targets.
+
+    They are those that the moral graph of all relevant ancestors joins to a target, once the nodes
+    that every row observes are cut out.
+    """
+    seen = {v: [_is_seen(rows, v) for rows in blocks] for v in set(range(graph.width)) - targets}
+    always = {v for v, own in seen.items() if all(flags.all() for flags in own)}
+    ever = {v for v, own in seen.items() if any(flags.any() for flags in own)}
+    ancestors = graph.with_ancestors(targets.union(ever, *(rows.likelihoods for rows in blocks)))
+    families = ({v, *graph.parents[v]} - always for v in ancestors)
+    groups = merged_groups(sorted(family) for family in families)
+    return targets.union(*(group for group in groups if not targets.isdisjoint(group)))
 
 
 def warn_of_non_normal_roots(

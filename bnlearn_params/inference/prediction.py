@@ -239,9 +239,12 @@ def over_blocks(
         empty = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in table.dtypes.items()})
         return table.map_partitions(on_partition, meta=on_partition(empty), enforce_metadata=False)
     scoring, blocks = Scoring(ahead=ahead), scored_blocks(graph, table, unknown, [v])
+    unmentioned = set(roots)
 
     def answered(rows: Rows) -> pd.DataFrame:
-        warn_if_integrated_over(graph, roots, [v], [rows])
+        unmentioned.difference_update(
+            warn_if_integrated_over(graph, unmentioned, [v], [rows], ahead)
+        )
         return in_data_order(answer(rows, v, scoring), rows)
 
     result = joined((answered(rows) for rows, _ in blocks), table)

@@ -14,8 +14,8 @@ from bnlearn_params.inference.mixture_distribution import MixtureDistribution
 from bnlearn_params.inference.mixtures import distribution_of
 from bnlearn_params.inference.non_normal_roots import (
     non_normal_roots,
+    warn_if_lacking,
     warn_of_non_normal_roots,
-    warn_of_shapes,
 )
 from bnlearn_params.inference.own_units import in_own_units
 from bnlearn_params.inference.predictive import (
@@ -114,8 +114,7 @@ def marginals(network: Model, evidence: EvidenceLike = None) -> dict[Label, Any]
     results = marginals_under(predictive_of(network), evidence)
     posterior = posterior_of(network)
     if roots := non_normal_roots(posterior):
-        numbers = read_evidence(posterior.graph, evidence).numbers
-        warn_of_shapes(posterior.graph, set(roots).difference(numbers))
+        warn_if_lacking(posterior.graph, roots, read_evidence(posterior.graph, evidence).row)
     return results
 
 
@@ -159,6 +158,7 @@ def most_probable(network: Model, evidence: EvidenceLike = None) -> dict[Label, 
     """
     joint = posterior_of(network).mean
     graph, case = joint.graph, evidence_in(joint, evidence)
+    warn_if_lacking(graph, non_normal_roots(posterior_of(network)), case.row)
     filled, is_possible, approximate = best_completions(joint, case.row)
     if not is_possible[0]:
         raise case.impossible()

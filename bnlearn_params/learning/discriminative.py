@@ -250,7 +250,12 @@ def fit_discriminative(
         config=replace(start.config, method="discriminative"),
         information=Deferred(),
         stored=stored_for_tables(start.joint.assembly, None),
-        history=replace(history, sources=start.history.sources, warnings=tuple(heard)),
+        history=replace(
+            history,
+            sources=start.history.sources,
+            warnings=tuple(heard),
+            non_normal_roots=start.history.non_normal_roots,
+        ),
     )
     return FittedNetwork(tuned)
 

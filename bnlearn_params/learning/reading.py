@@ -148,7 +148,8 @@ class Reader:
         if shard and self.missing == "em":
             reading = replace(reading, pilot=self._pilot(rows))
         if self.keeps_sample and self.graph.continuous:
-            reading = replace(reading, sample=Pilot.of(_as_observed(self._alone(rows)), None))
+            sample = Pilot.of(_as_observed(self._alone(rows)), rows.is_first)
+            reading = replace(reading, sample=sample)
         return reading, shard
 
     def _pilot(self, rows: Rows) -> Pilot:

@@ -95,7 +95,8 @@ def note_on_covariates(covariates: dict[int, str]) -> str:
 def _is_covariate(graph: Graph, v: int, sample: Pilot) -> bool:
     """Whether node v is a root with children that is always observed."""
     is_parent = any(v in parents for parents in graph.parents)
-    return is_parent and not graph.parents[v] and not np.isnan(sample.reals[v]).any()
+    values = sample.reals[v][sample.is_first] if v in graph.static else sample.reals[v]
+    return is_parent and not graph.parents[v] and not np.isnan(values).any()
 
 
 def _cases(weights: Floats) -> float:

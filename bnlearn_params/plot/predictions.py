@@ -10,6 +10,7 @@ from bnlearn_params.data.ordering import require_sequences, stamp_columns
 from bnlearn_params.data.request import Data, other_key
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.data.sequences import Sequences
+from bnlearn_params.data.survey import kish_scale
 from bnlearn_params.data.weights import Survey
 from bnlearn_params.errors import DataError, StructureError, nearest, shown, tail_probability, warn
 from bnlearn_params.graph.graph import Graph
@@ -145,6 +146,8 @@ def _reliability_curves(
 ) -> dict[str, tuple[Floats, Floats, Floats]]:
     """Return, by each curve's name, its points' cases, predictions and observed frequencies."""
     columns = {name: column[scores.is_scored] for name, column in scores.columns.items()}
+    if (weights % 1).any():  # they count no cases, so their scale means nothing
+        weights = weights * kish_scale(weights)
     weights = scores.entry_weights(weights)[scores.is_scored]
     if v in graph.continuous:
         # A rank is the predicted distribution function at the true value.

@@ -138,6 +138,11 @@ def test_a_skewed_covariate_is_noted_and_draws_no_warning_while_it_is_observed(w
         lambda model, rows: bp.impute(model, rows),
         lambda model, rows: bp.impute(model, rows, draws=2),
         lambda model, rows: bp.sample(model, 2),
+        lambda model, rows: bp.explain(model, "t", {"y": 3}),
+        lambda model, rows: bp.value_of_information(model, "y"),
+        lambda model, rows: bp.most_probable(model, {"y": 3}),
+        lambda model, rows: bp.evaluate(model, rows, "y"),
+        lambda model, rows: bp.evaluate(model, rows[:5], "x"),
     ],
 )
 def test_an_answer_that_needs_a_covariates_shape_warns(with_covariate, ask, tmp_path):
@@ -154,6 +159,30 @@ def test_a_lazy_prediction_warns_of_a_covariates_shape(with_covariate):
     lazy = bp.predict(model, dd.from_pandas(frame[["t"]], npartitions=1), "y")
     with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal"):
         lazy.compute(scheduler="synchronous")
+
+
+def test_a_covariate_that_the_evidence_separates_draws_no_warning_and_any_other_one():
+    random = np.random.default_rng(0)
+    x, noise, more = random.lognormal(size=300), *random.normal(size=(2, 300))
+    frame = pd.DataFrame({"x": x, "y": x + noise, "w": x + noise + more, "u": np.arange(300) % 2})
+    model = bp.fit(bp.Structure("[x][y|x][w|y][u]", kinds=dict.fromkeys("xyw", Gaussian())), frame)
+    without = frame.drop(columns="x")
+    bp.query(model, "w", {"y": 3}), bp.query(model, "u", {"y": 3}), bp.predict(model, without, "w")
+    with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal") as heard:
+        bp.predict(model, [without, without, without], "y")
+    assert len(heard) == 1
+
+
+def test_over_time_a_static_covariate_is_known_and_any_other_is_not_in_a_forecast():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": np.arange(200).repeat(3), "t": [0, 1, 2] * 200})
+    rows = rows.assign(age=random.lognormal(size=200).repeat(3), x=random.lognormal(size=600))
+    visits = bp.Sequences(rows.assign(y=random.normal(size=600)), id="id", time="t")
+    kinds = dict.fromkeys(["age", "x", "y"], Gaussian())
+    model = bp.fit(bp.Structure("[age][x][y|age:x:y(t-1)]", kinds=kinds, static=["age"]), visits)
+    bp.predict(model, visits, "y", ahead=0)
+    with pytest.warns(bp.BayesNetWarning, match="takes 'x' to be normal"):
+        bp.predict(model, visits, "y", ahead=2)
 
 
 def test_draws_warn_of_a_skewed_covariate_at_once(with_covariate):

@@ -248,5 +248,6 @@ def test_a_calibration_plot_does_not_depend_on_the_scale_of_a_surveys_weights(as
         )
 
     np.testing.assert_allclose(bars(bp.Survey(np.full(100, 1000))), bars(None))
+    np.testing.assert_allclose(bars(np.full(100, 0.01)), bars(None))
     with pytest.warns(bp.BayesNetWarning, match="ignore the survey's clusters"):
         bars(bp.Survey(cluster=np.arange(100) // 5))
