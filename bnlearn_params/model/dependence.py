@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 _LEVEL = 1e-3
 _LEAST_CORRELATION = 0.1
 """With many rows, a dependence can be certain and yet too weak to matter."""
+_LEAST_EXPECTED = 2.0
+"""Two states that chance brings together less often are left out. One coincidence of them would
+make χ² huge."""
 _FEW_GAPS = 0.03
 """Filling in less than this share of a column badly does little harm."""
 
@@ -31,6 +34,16 @@ class Dependence(NamedTuple):
     p_value: float
     child: int
     parents: tuple[int, int]
+
+
+class _Whitening(NamedTuple):
+    """Combinations of a parent's columns that have the scatter I, by (column, combination).
+
+    `cases` is about how many cases each rests on, which for a rare state is its count.
+    """
+
+    matrix: Floats
+    cases: Floats
 
 
 def dependences(fit: "Fit", v: int, matters: Callable[[set[int]], bool]) -> Iterator[Dependence]:
@@ -47,7 +60,7 @@ def dependences(fit: "Fit", v: int, matters: Callable[[set[int]], bool]) -> Iter
     ]
     statistics = fit.available[assembly.owner[v]]
     if pairs and (moments := assembly.model_of(v).parent_moments(statistics, v)):
-        whitenings = {u: _whitening(moments, u) for u in learned}
+        whitenings = {u: _whitening(moments, u, u in graph.continuous) for u in learned}
         for a, b in pairs:
             yield Dependence(*_pillai(moments, whitenings[a], whitenings[b]), v, (a, b))
 
@@ -75,24 +88,25 @@ def strongest(tests: Iterable[Dependence]) -> Dependence | None:
     return max((test for test in found if test.correlation > _LEAST_CORRELATION), default=None)
 
 
-def _pillai(moments: ParentMoments, first: Floats, second: Floats) -> tuple[float, float]:
+def _pillai(moments: ParentMoments, first: _Whitening, second: _Whitening) -> tuple[float, float]:
     """Return two whitened parents' largest canonical correlation, and Pillai's p-value.
 
     n times Pillai's trace is Pearson's χ² for two discrete parents, and n r² for two numbers.
     """
     from scipy.special import chdtrc
 
-    if not (df := first.shape[1] * second.shape[1]):
+    is_tested = np.outer(first.cases, second.cases) >= _LEAST_EXPECTED * moments.n
+    if not (df := np.count_nonzero(is_tested)):
         return 0.0, 1.0
-    correlations = np.linalg.svd(first.T @ moments.scatter @ second, compute_uv=False)
+    cross_products = first.matrix.T @ moments.scatter @ second.matrix * is_tested
+    correlations = np.linalg.svd(cross_products, compute_uv=False)
     return float(correlations.max()), float(chdtrc(df, moments.n * (correlations**2).sum()))
 
 
-def _whitening(moments: ParentMoments, parent: int) -> Floats:
-    """Return combinations of a parent's columns that have the scatter I, by (column, any)."""
+def _whitening(moments: ParentMoments, parent: int, is_number: bool) -> _Whitening:
     is_own = moments.parents == parent
     values, vectors = np.linalg.eigh(moments.scatter[np.ix_(is_own, is_own)])
     is_kept = values > 1e-10 * values.max(initial=0)
     whitening = np.zeros((len(is_own), np.count_nonzero(is_kept)))
     whitening[is_own] = vectors[:, is_kept] / np.sqrt(values[is_kept])
-    return whitening
+    return _Whitening(whitening, np.where(is_number, moments.n, values[is_kept]))

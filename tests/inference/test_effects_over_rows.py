@@ -268,3 +268,19 @@ def test_gaps_in_a_confounder_need_its_edge_to_the_treatment(kind, tmp_path):
     with pytest.warns(bp.BayesNetWarning, match="gaps in 'x' .* independent of 't'.* an edge"):
         effect("[t]", frame)
     assert effect("[t|x]", frame) == pytest.approx(effect("[t]", whole), abs=0.025)
+
+
+def test_one_coincidence_of_rare_states_is_no_dependence():
+    """χ² is 100 for it, yet it happens by chance once in a hundred such samples."""
+    rare = np.arange(100) == 0
+    rows = pd.DataFrame({"a": rare, "b": rare, "y": np.arange(100) % 2}).astype(int)
+    with_gaps = pd.concat([rows, rows[1:30].assign(a=None)], ignore_index=True)
+    bp.credible_interval(bp.fit("[a][b][y|a:b]", with_gaps), "y")
+    with pytest.warns(bp.BayesNetWarning, match="as if it were independent"):
+        bp.credible_interval(
+            bp.fit(
+                "[a][b][y|a:b]",
+                with_gaps.assign(b=with_gaps["y"], a=with_gaps["y"].where(with_gaps["a"].notna())),
+            ),
+            "y",
+        )
