@@ -30,7 +30,7 @@ def test_the_files_that_the_architecture_names_exist():
     named = re.findall(r"`([\w/]+\.py)`", PAGES["docs/architecture.md"].read_text("utf-8"))
     files = [
         path.as_posix()
-        for top in ("bnlearn_params", "tests")
+        for top in ("bnlearn_params", "tests", "tools")
         for path in (ROOT / top).rglob("*.py")
     ]
     assert len(named) > 10
