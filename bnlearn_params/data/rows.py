@@ -140,6 +140,10 @@ class Rows:
             return np.array([*self.orders[v], GAP], codes.dtype).take(codes)
         return codes
 
+    def is_observed(self, v: int) -> Flags:
+        """Mark the rows that have a number, or a state, for node v."""
+        return ~np.isnan(self.reals[v]) if v in self.reals else self.columns[v] >= 0
+
     def codes(self, nodes: Ints | None = None, rows: slice | Ints = slice(None)) -> Codes:
         """Return a new array of the codes of some or all nodes, with the axes (node, row)."""
         columns = self.columns

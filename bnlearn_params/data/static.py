@@ -22,7 +22,7 @@ def fill_static_values(graph: Graph, rows: Rows, whose: Callable[[int], str]) ->
     assert rows.is_first is not None
     firsts, sequence_of = np.flatnonzero(rows.is_first), rows.is_first.cumsum() - 1
     for v in sorted(graph.static):
-        is_given = ~np.isnan(rows.reals[v]) if v in rows.reals else rows.columns[v] >= 0
+        is_given = rows.is_observed(v)
         cells: NDArray[Any] = (rows.reals[v] if v in rows.reals else rows.columns[v])[:, None]
         if v in rows.likelihoods:
             is_given |= (rows.likelihoods[v] != 1).any(axis=1)

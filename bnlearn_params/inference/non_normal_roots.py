@@ -6,9 +6,6 @@ the fit only notes it (`learning/shapes.py`), and the warning waits for an answe
 
 from collections.abc import Collection, Iterable, Sequence
 
-import numpy as np
-
-from bnlearn_params.arrays import Flags
 from bnlearn_params.data.rows import Rows
 from bnlearn_params.errors import advice, listed, warn
 from bnlearn_params.graph.graph import Graph
@@ -36,7 +33,7 @@ def warn_of_shapes(graph: Graph, roots: Collection[int]) -> None:
 
 def warn_if_lacking(graph: Graph, roots: Collection[int], rows: Rows) -> set[int]:
     """For a verb that fills in every node, warn of the `roots` that a row lacks. Return those."""
-    lacking = {v for v in roots if not _is_seen(rows, v).all()}
+    lacking = {v for v in roots if not rows.is_observed(v).all()}
     warn_of_shapes(graph, lacking)
     return lacking
 
@@ -55,7 +52,7 @@ def warn_if_integrated_over(
     if not roots:
         return set()
     targets = set(targets)
-    lacking = {v for v in roots for rows in blocks if v in targets or not _is_seen(rows, v).all()}
+    lacking = {v for v in roots for rows in blocks if v in targets or not rows.is_observed(v).all()}
     if graph.is_dynamic:  # where a root may reach a target through any other step
         lacking.update(v for v in roots if ahead and v not in graph.static)
     elif lacking:
@@ -64,17 +61,13 @@ def warn_if_integrated_over(
     return lacking
 
 
-def _is_seen(rows: Rows, v: int) -> Flags:
-    return ~np.isnan(rows.reals[v]) if v in rows.reals else rows.columns[v] >= 0
-
-
 def _connected_to(graph: Graph, targets: set[int], blocks: Sequence[Rows]) -> set[int]:
     """Return the nodes that, in some row, the evidence may not d-separate from the targets.
 
     They are those that the moral graph of all relevant ancestors joins to a target, once the nodes
     that every row observes are cut out.
     """
-    seen = {v: [_is_seen(rows, v) for rows in blocks] for v in set(range(graph.width)) - targets}
+    seen = {v: [rows.is_observed(v) for rows in blocks] for v in set(range(graph.width)) - targets}
     always = {v for v, own in seen.items() if all(flags.all() for flags in own)}
     ever = {v for v, own in seen.items() if any(flags.any() for flags in own)}
     ancestors = graph.with_ancestors(targets.union(ever, *(rows.likelihoods for rows in blocks)))

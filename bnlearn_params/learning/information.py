@@ -126,7 +126,7 @@ class MissingInformation:
         layout = self.axes.assembly.tables.layout
         if place >= layout.size:
             return None
-        v, row = layout.locate(int(layout.row_starts.searchsorted(place, "right")) - 1)
+        v, row = layout.locate(layout.row_of(place))
         return (v, row) if len(layout.graph.tied_with(v)) == 1 else None
 
     def _gradient(self, expectation: Expectation, filled_at: Floats) -> Floats:
